@@ -120,11 +120,15 @@ def test_a_refused_write_leaves_the_old_store(tmp_path, clips, cause):
 
 KILLED_WRITER = """
 import os, signal, sys
+from pathlib import Path
 import numpy as np
 from mmossar.datasets import store
 from mmossar.formats import Clip
 
-store.write_text = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
+rename = Path.replace
+Path.replace = lambda file, to: (
+    os.kill(os.getpid(), signal.SIGKILL) if to.name == 'store.json' else rename(file, to)
+)
 store.write_store(sys.argv[1], [Clip('new', np.ones((1, 2, 25, 3)))], 'ntu25')
 """
 

@@ -1,22 +1,32 @@
 """From raw files to a clip store, by hand or on first use."""
 
 import hashlib
+import itertools
 import json
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
-from filelock import FileLock
 
 from mmossar import __version__
-from mmossar.datasets.store import ClipStore, describe_skipped, is_store, write_store
+from mmossar.datasets.draft import Draft, Row, encode
+from mmossar.datasets.store import (
+    JOURNAL,
+    describe_skipped,
+    is_store,
+    locked,
+    write_pieces,
+    write_store,
+)
 from mmossar.errors import InputError
 from mmossar.formats import File
-from mmossar.formats.clip import check_layout
-from mmossar.formats.inputs import describe, in_one_layout, read_sources
+from mmossar.formats.clip import Clip, check_layout
+from mmossar.formats.inputs import describe, in_one_layout
+from mmossar.formats.pieces import Pieces
 from mmossar.formats.reader import readable
+from mmossar.formats.stored import ClipStore
 from mmossar.skeleton import Layout
 
 
@@ -26,11 +36,41 @@ def prepare(
     layout: Layout | str | None = None,
     origin: str | None = None,
 ) -> ClipStore:
-    """Read files, folders or zip archives into a store. Give ``layout`` unless the files say it."""
+    """Read files, folders or zip archives into a store. Give ``layout`` unless the files say it.
+
+    A run that was stopped goes on from the first file that it had not finished or that changed.
+    """
     sources = [source] if isinstance(source, str | Path) else source
     expected = None if layout is None else Layout.of(layout)
-    clips, chosen = in_one_layout(read_sources(sources, expected), expected, describe(sources))
-    return write_store(out, clips, chosen, origin)
+    pieces, where = Pieces(sources, expected), describe(sources)
+    one_by_one = (clip for at in range(len(pieces)) for _, clip in pieces.read(at, at + 1))
+    clips, chosen = in_one_layout(one_by_one, expected, where)
+    if len(pieces) == 1:
+        return write_store(out, clips, chosen, origin)
+    # The first usable clip chooses the layout, wherever the work goes on from.
+    first = list(itertools.islice((clip for clip in clips if not clip.skip), 1))
+    del clips, one_by_one  # They may hold a whole pickle.
+
+    def read(draft: Draft) -> Iterator[tuple[int, Clip]]:
+        earlier = {row.name: row for row in draft.rows}
+        for piece, found in pieces.read(draft.done):
+            *_, clip = in_one_layout([*first, found], expected if first else chosen, where)[0]
+            if clip.name in earlier and isinstance(file := pieces.items[piece], File):
+                _check_copy(file, clip, earlier[clip.name])
+            else:
+                yield piece, clip
+
+    return write_pieces(out, pieces.keys(), read, chosen, origin)
+
+
+def _check_copy(file: File, clip: Clip, kept: Row) -> None:
+    """The readers pass over a clip that they meet twice, but cannot know those of another run."""
+    row, _ = encode(clip)
+    if (row.content, row.label, [*row.subsets]) != (kept.content, kept.label, kept.subsets):
+        raise InputError(
+            f'{file} and an earlier file hold different clips named {clip.name}. '
+            'Remove or rename one.'
+        )
 
 
 def open_store(name_or_path: str | Path, layout: Layout | str) -> ClipStore:
@@ -41,6 +81,11 @@ def open_store(name_or_path: str | Path, layout: Layout | str) -> ClipStore:
     path = path.absolute()
     if is_store(path):
         store = ClipStore(path)
+    elif (path / JOURNAL).exists():
+        raise InputError(
+            f'The store at {path} is not finished. Wait for the command that writes it, or run '
+            'that again: it goes on where it stopped.'
+        )
     elif path.exists() and (files := readable(path)):
         store = _cached(path, layout, _fingerprint(path, files, layout))
     else:
@@ -68,7 +113,7 @@ def _cached(raw: Path, layout: Layout, origin: str) -> ClipStore:
             f'{raw} holds raw files, but their store cannot be written in {cache.parent}. Run '
             f'`mmossar prepare {raw} --out FOLDER/{raw.name}` and set MMOSSAR_DATA to FOLDER.'
         )
-    with FileLock(cache.with_name(f'.{cache.name}.lock')):
+    with locked(cache.with_name(f'.{cache.name}.lock'), cache):
         if store := _current(cache, origin):  # Another rank held the lock and did the work.
             return store
         print(f'Preparing {raw}, once.', file=sys.stderr)

@@ -1,100 +1,31 @@
-"""Clips of any length in one memory-mapped file, so that ranks and workers share its pages.
+"""Writing a clip store. Renaming its index into place is the one step that switches to it."""
 
-A store is a folder. ``poses-<hash>.f32`` holds the clips end to end, and ``store.json`` their
-index. Renaming the index into place is the one step that switches to a new store.
-"""
-
+import errno
 import hashlib
 import json
 import os
+import sys
+import uuid
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
-import numpy as np
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
+from mmossar import __version__
+from mmossar.datasets.draft import Draft, Row
 from mmossar.errors import InputError
-from mmossar.files import write_text
+from mmossar.files import atomic_write
 from mmossar.formats.clip import Clip, check_layout
-from mmossar.formats.stored import DTYPE, INDEX, VERSION, poses_name
+from mmossar.formats.stored import INDEX, VERSION, ClipStore, poses_name
 from mmossar.skeleton import Layout
 
-LOCK = '.store.lock'
-OWN_FILES = ('poses-' + '[0-9a-f]' * 16 + '.f32', '.poses.partial', f'.{INDEX}.*.partial')
+LOCK, POSES, JOURNAL = '.store.lock', '.poses.partial', '.journal.partial'
+OWN_FILES = ('poses-' + '[0-9a-f]' * 16 + '.f32', POSES, JOURNAL, f'.{INDEX}.*.partial')
 COLUMNS = ('names', 'labels', 'subjects', 'views', 'people', 'lengths', 'originals')
-
-
-class ClipStore:
-    """A store opened for reading. ``store[i]`` is a read-only view, [M, T, V, C].
-
-    Attributes:
-        names, labels, subjects, views: One entry for each clip, as its source gave it.
-        lengths, people: Each clip's T and M, [N].
-        originals: For each clip, the first clip with the very same poses: usually itself, [N].
-        subsets: The indices of the clips in each named list.
-        skipped: The names of the clips left out, by reason.
-        digest: A hash of the poses and the index.
-        origin: What the writer recorded about its source.
-    """
-
-    def __init__(self, path: str | Path) -> None:
-        self.path = Path(path).absolute()
-        try:
-            self._open(json.loads((self.path / INDEX).read_bytes()))
-        except InputError:
-            raise
-        except (FileNotFoundError, NotADirectoryError, LookupError, TypeError, ValueError) as error:
-            raise InputError(
-                f'{path} is not a whole clip store ({error}). Make it with `mmossar prepare`.'
-            ) from None
-
-    def _open(self, index: dict[str, Any]) -> None:
-        if index['mmossar_store'] != VERSION:
-            raise InputError(
-                f'{self.path} is a store of version {index["mmossar_store"]}, and this release '
-                f'reads version {VERSION}. Upgrade mmossar, or run `mmossar prepare` again.'
-            )
-        self.layout = Layout.of(index['layout'])
-        self.coords: int = index['coords']
-        self.digest: str = index['digest']
-        self.origin: str | None = index['origin']
-        self.skipped: dict[str, list[str]] = index['skipped']
-        self.names: list[str] = index['names']
-        self.labels: list[Any] = index['labels']
-        self.subjects: list[Any] = index['subjects']
-        self.views: list[Any] = index['views']
-        self.lengths = np.array(index['lengths'], np.int64)
-        self.people = np.array(index['people'], np.int64)
-        self.originals = np.array(index['originals'], np.int64)
-        self.subsets = {name: np.array(rows, np.int64) for name, rows in index['subsets'].items()}
-
-        self._starts = np.concatenate([[0], np.cumsum(self.people * self.lengths)])
-        shape = int(self._starts[-1]), len(self.layout.joints), self.coords
-        file = self.path / poses_name(self.digest)
-        found, expected = file.stat().st_size, np.prod(shape) * DTYPE.itemsize
-        if found != expected:
-            raise ValueError(f'{file.name} has {found:,} bytes of {expected:,}')
-        self._poses = np.asarray(np.memmap(file, DTYPE, 'r', shape=shape))
-
-    def __len__(self) -> int:
-        return len(self.names)
-
-    def __getitem__(self, index: int) -> np.ndarray:
-        index = range(len(self))[index]
-        poses = self._poses[self._starts[index] : self._starts[index + 1]]
-        return poses.reshape(self.people[index], -1, *poses.shape[1:])
-
-    def __reduce__(self) -> tuple:
-        return _reopen, (self.path, self.digest)
-
-
-def _reopen(path: Path, digest: str) -> ClipStore:
-    store = ClipStore(path)
-    if store.digest != digest:
-        raise InputError(f'{path} was replaced while in use. Start again.')
-    return store
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def is_store(path: Path) -> bool:
@@ -109,65 +40,119 @@ def write_store(
     path: str | Path, clips: Iterable[Clip], layout: Layout | str, origin: str | None = None
 ) -> ClipStore:
     """Stream clips to a store. A store already there stays whole until the new one is."""
+    whole = [uuid.uuid4().hex]
+    return write_pieces(path, whole, lambda _: ((0, clip) for clip in clips), layout, origin)
+
+
+def write_pieces(
+    path: str | Path,
+    keys: Sequence[str],
+    read: Callable[[Draft], Iterable[tuple[int, Clip]]],
+    layout: Layout | str,
+    origin: str | None = None,
+) -> ClipStore:
+    """Write a store, keeping the pieces that a stopped run finished, up to the first changed key.
+
+    Args:
+        keys: For each piece of the work, a text that changes whenever its clips would: a file's
+            path, size and time, say, with the settings.
+        read: Yields the clips of the pieces from ``draft.done`` on, in order, each after the
+            number of its piece.
+    """
     path, layout = Path(path), Layout.of(layout)
-    if path.exists() and not is_store(path) and (path.is_file() or _foreign_files(path)):
+    if path.exists() and (path.is_file() or _has_other_files(path)) and not is_store(path):
         raise InputError(f'{path} exists and is not a clip store. Choose a new or empty folder.')
     path.mkdir(parents=True, exist_ok=True)
-    with FileLock(path / LOCK):
-        partial = path / '.poses.partial'
-        try:
-            with partial.open('wb') as file:
-                index = _write_poses(file, clips, layout)
-                file.flush()
-                os.fsync(file.fileno())
-            poses = partial.replace(path / poses_name(index['digest']))
-        finally:
-            partial.unlink(missing_ok=True)
-        write_text(path / INDEX, json.dumps(dict(mmossar_store=VERSION, origin=origin, **index)))
-        for stale in _own_files(path) - {poses}:
+    # Work is kept from the start only, so the first key can stand guard for all.
+    keys = [repr((__version__, layout, keys[:1])), *keys[1:]]
+    with locked(path / LOCK, path), _drafting(path, keys) as draft:
+        if draft.done:
+            print(f'{path}: going on after {len(draft.rows):,} clips.', file=sys.stderr)
+        first = next((row for row in draft.rows if not row.skip), None)
+        for piece, clip in read(draft):
+            draft.reach(piece)
+            draft.add(clip)
+            if not clip.skip:
+                first = first or draft.rows[-1]
+                _check(draft.rows[-1], first, layout)
+        index = dict(mmossar_store=VERSION, origin=origin, **_index(draft.rows, layout))
+        draft.reach(len(keys))
+        os.fsync(draft.poses.fileno())
+        with atomic_write(path / INDEX) as file:
+            file.write(json.dumps(index).encode())
+            file.flush()  # A full disk must show while the poses can still be resumed.
+            os.fsync(file.fileno())
+            poses = (path / POSES).replace(path / poses_name(index['digest']))
+        for stale in {file for pattern in OWN_FILES for file in path.glob(pattern)} - {poses}:
             stale.unlink()
         return ClipStore(path)
 
 
-def _own_files(path: Path) -> set[Path]:
-    return {file for pattern in OWN_FILES for file in path.glob(pattern)}
+@contextmanager
+def locked(lock: Path, store: Path) -> Iterator[None]:
+    """Be the one process that writes ``store``. The lock ends with the process."""
+    guard = FileLock(lock)
+    try:
+        held = guard.acquire(timeout=0)
+    except Timeout:
+        print(f'Waiting for another process, which is writing {store}.', file=sys.stderr)
+        held = guard.acquire()
+    with held:
+        yield
 
 
-def _foreign_files(path: Path) -> set[Path]:
-    return set(path.iterdir()) - _own_files(path) - {path / LOCK}
+@contextmanager
+def _drafting(path: Path, keys: Sequence[str]) -> Iterator[Draft]:
+    """Open the draft. After a failure it stays, unless no piece is finished."""
+    draft = None
+    try:
+        with (path / POSES).open('a+b') as poses, (path / JOURNAL).open('a+b') as journal:
+            draft = Draft(poses, journal, keys)
+            yield draft
+    except OSError as error:
+        if error.errno not in NO_ROOM:
+            raise
+        raise InputError(
+            f'{path} cannot be written: {error.strerror}. Make room and run the command again.'
+        ) from None
+    finally:
+        if draft and (not draft.done or len(keys) == 1):
+            for name in (POSES, JOURNAL):
+                (path / name).unlink(missing_ok=True)
 
 
-def _write_poses(file: IO[bytes], clips: Iterable[Clip], layout: Layout) -> dict[str, Any]:
-    """Write the usable clips, and return their index."""
+def _has_other_files(path: Path) -> bool:
+    return not all(any(map(file.match, (*OWN_FILES, LOCK))) for file in path.iterdir())
+
+
+def _check(row: Row, first: Row, layout: Layout) -> None:
+    check_layout(f'Clip {row.name}', tuple(row.shape), None, layout)
+    if row.shape[-1] != first.shape[-1]:
+        raise InputError(
+            f'Clip {row.name} has {row.shape[-1]} coordinates, but {first.name} has '
+            f'{first.shape[-1]}. Keep 2-D and 3-D clips in separate stores.'
+        )
+
+
+def _index(rows: Sequence[Row], layout: Layout) -> dict[str, Any]:
     digest = hashlib.sha256()
-    rows: list[tuple] = []
-    firsts: dict[bytes, int] = {}
+    table: list[tuple] = []
+    firsts: dict[str, int] = {}
     subsets, skipped = defaultdict(list), defaultdict(list)
-    coords = None
-    for clip in clips:
-        if clip.skip:
-            skipped[clip.skip].append(clip.name)
+    for row in rows:
+        if row.skip:
+            skipped[row.skip].append(row.name)
             continue
-        check_layout(f'Clip {clip.name}', clip.poses.shape, None, layout)
-        coords = coords or clip.poses.shape[-1]
-        if clip.poses.shape[-1] != coords:
-            raise InputError(
-                f'Clip {clip.name} has {clip.poses.shape[-1]} coordinates, but {rows[0][0]} has '
-                f'{coords}. Keep 2-D and 3-D clips in separate stores.'
-            )
-        data = np.ascontiguousarray(clip.poses, DTYPE).data
-        file.write(data)
-        content = hashlib.sha256(data).digest()
-        digest.update(content)
-        original = firsts.setdefault(content, len(rows))
-        for subset in clip.subsets:
-            subsets[subset].append(len(rows))
-        facts = clip.name, clip.label, clip.subject, clip.view
-        rows.append((*facts, *clip.poses.shape[:2], original))
-    if not rows:
+        digest.update(bytes.fromhex(row.content))
+        original = firsts.setdefault(row.content, len(table))
+        for subset in row.subsets:
+            subsets[subset].append(len(table))
+        people, frames, _, coords = row.shape
+        table.append((row.name, row.label, row.subject, row.view, people, frames, original))
+    if not table:
         raise InputError(f'There is no usable clip. {describe_skipped(skipped)}'.strip())
     index = dict(
-        zip(COLUMNS, zip(*rows)),
+        zip(COLUMNS, zip(*table)),
         layout=layout.as_dict(),
         coords=coords,
         subsets=dict(sorted(subsets.items())),

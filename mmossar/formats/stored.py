@@ -1,11 +1,17 @@
-"""The clips of a store that ``mmossar prepare`` wrote."""
+"""Clips of any length in one memory-mapped file, so that ranks and workers share its pages.
+
+A store is a folder. ``poses-<hash>.f32`` holds the clips end to end, and ``store.json`` their
+index. :mod:`mmossar.datasets.store` writes it.
+"""
 
 import json
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from mmossar.errors import InputError
 from mmossar.formats.clip import Clip
 from mmossar.formats.reader import Reader, progress
 from mmossar.formats.sources import File
@@ -19,6 +25,77 @@ DTYPE = np.dtype('<f4')
 
 def poses_name(digest: str) -> str:
     return f'poses-{digest[:16]}.f32'
+
+
+class ClipStore:
+    """A store opened for reading. ``store[i]`` is a read-only view, [M, T, V, C].
+
+    Attributes:
+        names, labels, subjects, views: One entry for each clip, as its source gave it.
+        lengths, people: Each clip's T and M, [N].
+        originals: For each clip, the first clip with the very same poses: usually itself, [N].
+        subsets: The indices of the clips in each named list.
+        skipped: The names of the clips left out, by reason.
+        digest: A hash of the poses and the index.
+        origin: What the writer recorded about its source.
+    """
+
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path).absolute()
+        try:
+            self._open(json.loads((self.path / INDEX).read_bytes()))
+        except InputError:
+            raise
+        except (FileNotFoundError, NotADirectoryError, LookupError, TypeError, ValueError) as error:
+            raise InputError(
+                f'{path} is not a whole clip store ({error}). Make it with `mmossar prepare`.'
+            ) from None
+
+    def _open(self, index: dict[str, Any]) -> None:
+        if index['mmossar_store'] != VERSION:
+            raise InputError(
+                f'{self.path} is a store of version {index["mmossar_store"]}, and this release '
+                f'reads version {VERSION}. Upgrade mmossar, or run `mmossar prepare` again.'
+            )
+        self.layout = Layout.of(index['layout'])
+        self.coords: int = index['coords']
+        self.digest: str = index['digest']
+        self.origin: str | None = index['origin']
+        self.skipped: dict[str, list[str]] = index['skipped']
+        self.names: list[str] = index['names']
+        self.labels: list[Any] = index['labels']
+        self.subjects: list[Any] = index['subjects']
+        self.views: list[Any] = index['views']
+        self.lengths = np.array(index['lengths'], np.int64)
+        self.people = np.array(index['people'], np.int64)
+        self.originals = np.array(index['originals'], np.int64)
+        self.subsets = {name: np.array(rows, np.int64) for name, rows in index['subsets'].items()}
+
+        self._starts = np.concatenate([[0], np.cumsum(self.people * self.lengths)])
+        shape = int(self._starts[-1]), len(self.layout.joints), self.coords
+        file = self.path / poses_name(self.digest)
+        found, expected = file.stat().st_size, np.prod(shape) * DTYPE.itemsize
+        if found != expected:
+            raise ValueError(f'{file.name} has {found:,} bytes of {expected:,}')
+        self._poses = np.asarray(np.memmap(file, DTYPE, 'r', shape=shape))
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def __getitem__(self, index: int) -> np.ndarray:
+        index = range(len(self))[index]
+        poses = self._poses[self._starts[index] : self._starts[index + 1]]
+        return poses.reshape(self.people[index], -1, *poses.shape[1:])
+
+    def __reduce__(self) -> tuple:
+        return _reopen, (self.path, self.digest)
+
+
+def _reopen(path: Path, digest: str) -> ClipStore:
+    store = ClipStore(path)
+    if store.digest != digest:
+        raise InputError(f'{path} was replaced while in use. Start again.')
+    return store
 
 
 @READERS.register_module()
@@ -35,22 +112,15 @@ class Store(Reader):
         return own and super().takes(file) and 'mmossar_store' in file.head()
 
     def read(self, file: File) -> Iterator[Clip]:
-        index = json.loads(file.content())
-        if index['mmossar_store'] != VERSION:
-            raise ValueError(f'its version is {index["mmossar_store"]}, not {VERSION}')
-        layout = Layout.of(index['layout'])
-        path = Path(file.path).with_name(poses_name(index['digest']))
-        subsets = {name: set(rows) for name, rows in index['subsets'].items()}
-        with path.open('rb') as stream:
-            for row, name in enumerate(progress(index['names'])):
-                sizes = index['people'][row], index['lengths'][row]
-                shape = *sizes, len(layout.joints), index['coords']
-                yield Clip(
-                    name,
-                    np.fromfile(stream, DTYPE, int(np.prod(shape))).reshape(shape),
-                    label=index['labels'][row],
-                    subject=index['subjects'][row],
-                    view=index['views'][row],
-                    subsets=tuple(subset for subset, rows in subsets.items() if row in rows),
-                    layout=layout,
-                )
+        store = ClipStore(Path(file.path).parent)
+        subsets = {name: set(rows.tolist()) for name, rows in store.subsets.items()}
+        for row, name in enumerate(progress(store.names)):
+            yield Clip(
+                name,
+                store[row].copy(),
+                label=store.labels[row],
+                subject=store.subjects[row],
+                view=store.views[row],
+                subsets=tuple(subset for subset, rows in subsets.items() if row in rows),
+                layout=store.layout,
+            )
