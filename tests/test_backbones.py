@@ -15,6 +15,7 @@ from torch.testing import assert_close
 
 from mmossar.engine.config import fragment, shipped
 from mmossar.errors import InputError
+from mmossar.kinds import SKELETONS, taking
 from mmossar.models.backbones.layers import Temporal
 from mmossar.models.backbones.norm import Copies, Norm
 from mmossar.models.backbones.official import import_official
@@ -27,7 +28,7 @@ PUBLISHED = ['CTRGCN', 'HDGCN', 'Hyperformer', 'STGCNPP']
 ARMS = Layout(['neck', 'left_elbow', 'left_hand', 'right_elbow', 'right_hand'], [0, 0, 1, 0, 3])
 EXACT = dict(atol=1e-9, rtol=1e-9)
 
-every_backbone = pytest.mark.parametrize('name', BACKBONES.names())
+every_backbone = pytest.mark.parametrize('name', taking(SKELETONS, BACKBONES))
 published = pytest.mark.parametrize('name', PUBLISHED)
 written_plainly = pytest.mark.parametrize('name', ['CTRGCN', 'STGCNPP'])
 derandomized = settings(derandomize=True, deadline=None, max_examples=40)
@@ -301,7 +302,7 @@ def test_norm_equals_batch_norm_with_the_copies_put_back(each, adds, relu):
     whole = functools.partial(torch.repeat_interleave, repeats=counts, dim=0)
     x, add = (torch.randn(len(counts), 3, 4, 2).double().requires_grad_() for _ in range(2))
 
-    y = whole(ours(x, Copies(torch.tensor(each), sum(each)), add if adds else None, relu))
+    y = whole(ours(x, Copies(torch.tensor(each), int(counts.sum())), add if adds else None, relu))
     expected = theirs(whole(x)) + adds * whole(add)
     expected = expected.relu() if relu else expected
 

@@ -10,6 +10,7 @@ from mmossar.registry import LAYOUTS
 from mmossar.skeleton import Layout
 from mmossar.skeleton.convert import convert
 
+BODIES = [name for name in LAYOUTS.names() if len(Layout.of(name).joints) > 1]
 ARMS = dict(joints=['neck', 'left_hand', 'right_hand'], parents=[0, 0, 0])
 
 
@@ -28,7 +29,7 @@ def test_a_layout_survives_json(name):
     assert Layout.of(json.loads(json.dumps(layout.as_dict()))) == layout
 
 
-@pytest.mark.parametrize('name', LAYOUTS.names())
+@pytest.mark.parametrize('name', BODIES)
 def test_swapping_left_and_right_keeps_the_tree(name):
     layout = Layout.of(name)
     mirror = np.arange(len(layout.joints))
@@ -94,7 +95,7 @@ def test_a_misspelt_name_gets_a_suggestion():
         Layout.of('ntu-25')
 
 
-@pytest.mark.parametrize('source', LAYOUTS.names())
+@pytest.mark.parametrize('source', BODIES)
 @pytest.mark.parametrize('target', ['coco17', 'kinect20'])
 def test_a_conversion_keeps_the_length_of_a_named_bone_or_is_refused(source, target):
     source, target = Layout.of(source), Layout.of(target)

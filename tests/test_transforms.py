@@ -9,12 +9,13 @@ from scipy.spatial.transform import Rotation
 from torch.testing import assert_close
 
 from mmossar.errors import InputError
+from mmossar.kinds import SKELETONS, taking
 from mmossar.registry import STREAMS, TRANSFORMS
 from mmossar.skeleton import Layout
 from mmossar.structures import Batch
 from mmossar.transforms.spatial import rotations
 
-every_transform = pytest.mark.parametrize('name', TRANSFORMS.names())
+every_transform = pytest.mark.parametrize('name', taking(SKELETONS, TRANSFORMS))
 every_stream = pytest.mark.parametrize('name', STREAMS.names())
 either_mode = pytest.mark.parametrize('training', [False, True])
 LAYOUT = Layout(['hip', 'spine', 'head', 'left_hand', 'right_hand'], [1, 1, 1, 2, 2])

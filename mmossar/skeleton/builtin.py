@@ -166,3 +166,9 @@ def wholebody133() -> Layout:
             parents += [palm, *range(len(joints), len(joints) + 3)]
             joints += [f'{side}_{finger}{knuckle}' for knuckle in range(1, 5)]
     return Layout(joints, parents, dims=2, name='wholebody133')
+
+
+@LAYOUTS.register_module()
+def frame() -> Layout:
+    """No skeleton: a whole video frame, or the features of one."""
+    return Layout(['frame'], [0], name='frame')

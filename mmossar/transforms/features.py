@@ -1,0 +1,54 @@
+"""Stored features: one vector for each span, and another on each draw."""
+
+from dataclasses import replace
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from mmossar.kinds import FEATURES
+from mmossar.registry import TRANSFORMS
+from mmossar.settings import amount, count
+from mmossar.structures import Batch
+
+
+@TRANSFORMS.register_module()
+class DrawFeatures(nn.Module):
+    """Turn stored features [N, views, steps, 1, D] into [N, 1, spans, 1, D].
+
+    Training draws a view for each clip and a step in each span. A clip that has one view loses
+    the share ``dropout`` of its features instead. Testing averages each span of the plain view.
+    """
+
+    takes = FEATURES
+
+    def __init__(self, spans: int = 3, dropout: float = 0.2) -> None:
+        super().__init__()
+        self.spans = count('spans', spans)
+        self.dropout = amount("DrawFeatures's dropout", dropout, below=1)
+
+    def forward(self, batch: Batch) -> Batch:
+        stored, width = batch.poses[:, :, :, 0], batch.lengths[:, None] / self.spans
+        starts = width * torch.arange(self.spans, device=width.device)
+        if self.training:
+            steps = (starts + width * torch.rand_like(starts)).long()
+            steps = steps.minimum(batch.lengths[:, None] - 1)
+            features = self._draw(stored, batch.present.sum(1, keepdim=True).to(steps), steps)
+        else:
+            edges = torch.arange(stored.shape[2], device=width.device)
+            shared = (starts + width)[..., None].minimum(edges + 1) - starts[..., None].maximum(
+                edges
+            )
+            features = (shared.clamp(min=0) / width[..., None]).to(stored) @ stored[:, 0]
+        return replace(
+            batch,
+            poses=features[:, None, :, None],
+            lengths=torch.full_like(batch.lengths, self.spans),
+            present=batch.present[:, :1],
+        )
+
+    def _draw(self, stored: Tensor, views: Tensor, steps: Tensor) -> Tensor:
+        clips = torch.arange(len(stored), device=stored.device)[:, None]
+        features = stored[clips, torch.randint_like(views, 2**30) % views, steps]
+        kept = F.dropout(torch.ones_like(features[:, :1]), self.dropout)
+        return torch.where(views[..., None] > 1, features, features * kept)
