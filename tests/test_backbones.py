@@ -16,6 +16,7 @@ from torch.testing import assert_close
 from mmossar.engine.config import fragment, shipped
 from mmossar.errors import InputError
 from mmossar.kinds import SKELETONS, taking
+from mmossar.models.backbones import ctrgcn
 from mmossar.models.backbones.layers import Temporal
 from mmossar.models.backbones.norm import Copies, Norm
 from mmossar.models.backbones.official import import_official
@@ -179,6 +180,16 @@ def test_computing_the_absent_once_changes_nothing(name, slots):
     assert_close(fast.eval()(clips, present), plain.eval()(clips), **EXACT)
 
 
+def test_mixing_a_few_rows_at_a_time_changes_nothing(monkeypatch):
+    whole, clips = small('CTRGCN').double(), torch.randn(5, 2, 9, 5, 3).double()
+    pieces = copy.deepcopy(whole)
+    loss_of(whole, clips).backward()
+    monkeypatch.setattr(ctrgcn, 'CACHED', 1)
+    monkeypatch.setattr(torch, 'get_num_threads', lambda: 3)
+    loss_of(pieces, clips).backward()
+    assert_close(gradients(pieces), gradients(whole), atol=1e-7, rtol=1e-7)
+
+
 @published
 def test_the_absent_are_computed_once(name):
     backbone, rows = small(name), []
@@ -316,11 +327,12 @@ def test_norm_equals_batch_norm_with_the_copies_put_back(each, adds, relu):
 
 
 @derandomized
-@given(st.integers(1, 9), st.sampled_from([3, 5]), st.integers(1, 4), st.integers(1, 3))
-def test_temporal_equals_a_convolution(frames, taps, gap, stride):
+@given(st.integers(1, 9), st.integers(1, 4), st.integers(1, 3))
+@pytest.mark.parametrize(('width', 'taps'), [(3, 3), (3, 5), (16, 5)])
+def test_temporal_equals_a_convolution(width, taps, frames, gap, stride):
     torch.manual_seed(0)
-    conv = Temporal(3, taps, gap, stride).double()
-    x = torch.randn(2, 3, frames, 4).double().requires_grad_()
+    conv = Temporal(width, taps, gap, stride).double()
+    x = torch.randn(2, width, frames, 4).double().requires_grad_()
     ours, theirs = conv(x), nn.Conv2d.forward(conv, x)
     grad = torch.randn_like(theirs)
     assert_close(ours, theirs)

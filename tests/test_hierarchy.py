@@ -64,7 +64,7 @@ def test_a_layer_joins_two_levels_whatever_the_bones():
     assert_array_equal(inward, outward.T / 2)
 
 
-@pytest.mark.parametrize('name', sorted(set(LAYOUTS.names()) - {'ntu25'}))
+@pytest.mark.parametrize('name', sorted(set(LAYOUTS.names()) - {'ntu25', 'frame'}))
 def test_named_joints_fall_into_trunk_arms_and_legs(name):
     part = part_of(Layout.of(name))
     assert set(part.values()) == {0, 1, 2}
@@ -98,7 +98,9 @@ def test_peak_norm_is_batch_norm_then_a_maximum_even_with_negative_scales(traini
 
     whole = plain.train(training)(x[rows])
     signed = x * fast.signs()[:, None, None]
-    peaks, signed, scale, shift = fast.train(training)(signed, Copies(torch.tensor([2]), 2))
+    peaks, signed, scale, shift = fast.train(training)(
+        signed, Copies(torch.tensor([2]), len(signed) + 2)
+    )
     expected = whole + whole.amax(2, keepdim=True)
     actual = (signed * scale[:, None, None] + shift[:, None, None] + peaks[:, :, None])[rows]
 

@@ -55,6 +55,15 @@ class Block(nn.Module):
             self.shortcut.load_official(official, ('residual.conv', 'residual.bn'))
 
 
+class Blocks(nn.ModuleList):
+    """Blocks in a row. Only the number of rows changes between steps, so this is what compiles."""
+
+    def forward(self, x: Tensor, copies: Copies | None) -> Tensor:
+        for block in self:
+            x = block(x, copies)
+        return x
+
+
 class Backbone(nn.Module):
     """Normalise the input, run the blocks on each person, and average the people.
 
@@ -72,7 +81,7 @@ class Backbone(nn.Module):
         super().__init__()
         self.out_channels, self.values, self.slots = out_channels, values, slots
         self.norm = nn.BatchNorm1d(slots * values)
-        self.blocks: Any = nn.ModuleList(blocks)
+        self.blocks: Any = Blocks(blocks)
 
     def forward(self, clips: Tensor, present: Tensor | None = None) -> Tensor:
         """Turn clips into a feature map.
@@ -94,10 +103,10 @@ class Backbone(nn.Module):
         x = self.rows(clips)
         # An exported or compiled graph cannot depend on who is there.
         if present is None or torch.compiler.is_compiling() or present.all():
-            x = self._blocks(x, None)
+            x = self.blocks(x.contiguous(), None)
         else:
             kept, places, copies = _distinct(present, self.slots, x)
-            x = self._blocks(x.index_select(0, kept), copies).index_select(0, places)
+            x = self.blocks(x.index_select(0, kept).contiguous(), copies).index_select(0, places)
         return x if people == 1 else x.unflatten(0, (-1, people)).mean(1)
 
     def rows(self, clips: Tensor) -> Tensor:
@@ -105,12 +114,6 @@ class Backbone(nn.Module):
         frames, joints, channels = clips.shape[2:]
         x = clips.flatten(3).transpose(2, 3).reshape(-1, self.norm.num_features, frames)
         return self.norm(x).reshape(-1, joints, channels, frames).permute(0, 2, 3, 1)
-
-    def _blocks(self, x: Tensor, copies: Copies | None) -> Tensor:
-        x = x.contiguous()
-        for block in self.blocks:
-            x = block(x, copies)
-        return x
 
     def load_official(self, official: Official) -> None:
         """Set every tensor from the official ones. ``import_official`` calls this."""
@@ -128,8 +131,7 @@ def _distinct(present: Tensor, slots: int, like: Tensor) -> tuple[Tensor, Tensor
     kinds = torch.where(present.flatten(), rows, len(rows) + rows % slots)
     _, places, counts = kinds.unique(return_inverse=True, return_counts=True)
     kept = torch.zeros_like(counts).scatter_reduce(0, places, rows, 'amax')
-    each = counts[int(present.sum()) :] - 1
-    copies = Copies(each.to(like.device, non_blocking=True), int(each.sum()))
+    copies = Copies((counts[-slots:] - 1).to(like.device, non_blocking=True), len(rows))
     return (
         kept.to(like.device, non_blocking=True),
         places.to(like.device, non_blocking=True),

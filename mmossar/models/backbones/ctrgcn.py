@@ -16,11 +16,13 @@ from mmossar.models.backbones.layers import (
     outer,
     project,
 )
-from mmossar.models.backbones.norm import Copies, Norm
+from mmossar.models.backbones.norm import Copies, Norm, tuned
 from mmossar.models.backbones.official import Official
 from mmossar.registry import BACKBONES
 from mmossar.skeleton import Layout
 from mmossar.skeleton.graphs import adjacency
+
+CACHED = 3_000_000  # numbers for each thread
 
 
 def _transposed(x: Tensor) -> Tensor:
@@ -64,6 +66,18 @@ class _Mix(torch.autograd.Function):
         return dx, dweight, torch.stack(dbases, 1), torch.stack(dmixes)
 
 
+def _mix(x: Tensor, weight: Tensor, bases: Tensor, mixes: Tensor) -> Tensor:
+    """Apply ``_Mix``, on a CPU to so few rows at a time that its products stay in the cache."""
+    x, weight, mixes = (tensor.to(bases.dtype) for tensor in (x, weight, mixes))
+    frames, joints = x.shape[2:]
+    row = 3 * len(weight) * joints * (frames + joints)  # its values and graphs
+    rows = torch.get_num_threads() * max(CACHED // row, 1)
+    if not x.is_cpu or len(x) <= 2 * rows:
+        return _Mix.apply(x, weight, bases, mixes)
+    pieces = zip(x.split(rows), bases.split(rows))
+    return torch.cat([_Mix.apply(piece, weight, basis, mixes) for piece, basis in pieces])
+
+
 class RefinedGraph(nn.Module):
     """Mix the joints by three shared graphs, each refined for every row and channel."""
 
@@ -83,10 +97,9 @@ class RefinedGraph(nn.Module):
         weight = torch.cat([self.values.weight.flatten(1), self.values.bias[:, None]], 1)
         weight = weight.unflatten(0, (3, -1))
         bases, mixes = self._graphs(x)
-        if self.training:
-            weight = weight.transpose(0, 1).contiguous()
-            z = _Mix.apply(*(tensor.to(bases.dtype) for tensor in (x, weight, bases, mixes)))
-        else:  # The same sum in operations that export well.
+        if tuned(self):
+            z = _mix(x, weight.transpose(0, 1).contiguous(), bases, mixes)
+        else:  # The same sum in operations that export and compile well.
             z = sum(
                 project(x, w[:, :-1], w[:, -1]) @ project(basis, mix).unflatten(2, (x.shape[3], -1))
                 for w, basis, mix in zip(weight, bases.unbind(1), mixes)

@@ -118,7 +118,7 @@ class Frozen(nn.Module):
         self.register_buffer('absent', self.blocks(folded.rows(torch.zeros(shape))))
 
     def blocks(self, x: Tensor) -> Tensor:
-        return self.backbone._blocks(x, None)
+        return self.backbone.blocks(x.contiguous(), None)
 
     def forward(self, clips: Tensor, present: Tensor) -> Tensor:
         rows = self.backbone.rows(clips)

@@ -9,7 +9,7 @@ from torch.nn import functional as F
 
 from mmossar.models.backbones.base import STRIDES, WIDTHS, Backbone, Block, stages
 from mmossar.models.backbones.layers import FourBranches, Pointwise, PointwiseNorm, fan_out
-from mmossar.models.backbones.norm import Copies, Norm, sum_rows
+from mmossar.models.backbones.norm import Copies, Norm, cells, sum_rows, track
 from mmossar.models.backbones.official import Official
 from mmossar.registry import BACKBONES
 from mmossar.skeleton import Layout
@@ -81,8 +81,6 @@ class PeakNorm(nn.BatchNorm2d):
 
     running_mean: Tensor
     running_var: Tensor
-    num_batches_tracked: Tensor
-    momentum: float
 
     def signs(self) -> Tensor:
         return 1 - 2 * (self.weight < 0).to(self.weight.dtype)
@@ -92,13 +90,10 @@ class PeakNorm(nn.BatchNorm2d):
         signs = self.signs()
         if self.training:
             x, sums, squares, peaks = _Summarise.apply(x)
-            count = (len(x) + (copies.total if copies else 0)) * x.shape[2] * x.shape[3]
+            count = cells(x, copies)
             mean = sum_rows(sums, copies) / count
             var = (sum_rows(squares, copies) / count - mean.square()).clamp(min=0)
-            with torch.no_grad():
-                self.running_mean.lerp_(mean * signs, self.momentum)
-                self.running_var.lerp_(var * (count / max(count - 1, 1)), self.momentum)
-                self.num_batches_tracked.add_(1)
+            track(self, mean * signs, var, count)
         else:
             peaks, mean, var = x.amax(2), self.running_mean * signs, self.running_var
         scale = self.weight * signs * (var + self.eps).rsqrt()

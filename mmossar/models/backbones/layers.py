@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from mmossar.errors import InputError
-from mmossar.models.backbones.norm import Copies, Norm
+from mmossar.models.backbones.norm import Copies, Norm, tuned
 from mmossar.models.backbones.official import Official
 
 Conv = TypeVar('Conv', bound=nn.Conv2d)
@@ -68,9 +68,18 @@ class Temporal(nn.Conv2d):
         super().__init__(width, width, (taps, 1), (stride, 1), padding, (gap, 1), bias=False)
 
     def forward(self, x: Tensor) -> Tensor:
-        if self.training and x.is_cpu:
-            return _Convolve.apply(x, self.weight.to(x.dtype), self.dilation[0], self.stride[0])
-        return super().forward(x)
+        taps, gap, stride = self.kernel_size[0], self.dilation[0], self.stride[0]
+        if not (tuned(self) and x.is_cpu):
+            return super().forward(x)
+        if taps < 5 or self.in_channels < 16:
+            return _Convolve.apply(x, self.weight.to(x.dtype), gap, stride)
+        # The kernel's gradient is slow for a gap, so skip frames or lay them side by side.
+        if stride == gap:
+            return F.conv2d(every(x, stride), self.weight, padding=(taps // 2, 0))
+        if stride > 1 or x.shape[2] % gap:
+            return super().forward(x)
+        folded = x.reshape(*x.shape[:2], -1, gap * x.shape[3])
+        return F.conv2d(folded, self.weight, padding=(taps // 2, 0)).reshape_as(x)
 
 
 def _windows(x: Tensor, taps: int, gap: int, stride: int) -> Tensor:
@@ -81,7 +90,7 @@ def _windows(x: Tensor, taps: int, gap: int, stride: int) -> Tensor:
 
 
 class _Convolve(torch.autograd.Function):
-    """``Temporal`` as three matrix products, which beat the CPU's kernels at these widths."""
+    """``Temporal`` as three matrix products, which beat the CPU's kernels for small weights."""
 
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor, gap: int, stride: int) -> Tensor:

@@ -11,7 +11,32 @@ class Copies(NamedTuple):
     """How many equal rows were left out of a batch. The last K rows stand for them."""
 
     each: Tensor  # [K], further copies of each of the last K rows
-    total: int
+    rows: int  # in the whole batch
+
+
+def tuned(module: nn.Module) -> bool:
+    """Whether to train by hand-written gradients. A compiler does better with the plain form."""
+    return module.training and not torch.compiler.is_compiling()
+
+
+def cells(x: Tensor, copies: Copies | None) -> int:
+    """The values in one channel of [R, C, T, V], with the copies put back."""
+    return (copies.rows if copies else x.shape[0]) * x.shape[2] * x.shape[3]
+
+
+def sum_rows(rows: Tensor, copies: Copies | None) -> Tensor:
+    """Sum [R, C] over the rows and their copies."""
+    if copies is None:
+        return rows.sum(0)
+    return rows.sum(0) + (rows[-len(copies.each) :] * copies.each[:, None]).sum(0)
+
+
+@torch.no_grad()
+def track(norm: Any, mean: Tensor, var: Tensor, count: int) -> None:
+    """Move a batch norm's running statistics towards those of ``count`` values."""
+    norm.running_mean.lerp_(mean, norm.momentum)
+    norm.running_var.lerp_(var * (count / max(count - 1, 1)), norm.momentum)
+    norm.num_batches_tracked.add_(1)
 
 
 class Norm(nn.BatchNorm2d):
@@ -23,20 +48,25 @@ class Norm(nn.BatchNorm2d):
     def forward(  # type: ignore[override]
         self, x: Tensor, copies: Copies | None, add: Tensor | None = None, relu: bool = False
     ) -> Tensor:
-        if self.training:
+        if tuned(self):
             return _Normalise.apply(x, self.weight, self.bias, add, relu, copies, self)
-        y = F.batch_norm(
-            x, self.running_mean, self.running_var, self.weight, self.bias, eps=self.eps
-        )
+        if self.training:
+            y = self._plainly(x, copies)
+        else:
+            y = F.batch_norm(
+                x, self.running_mean, self.running_var, self.weight, self.bias, eps=self.eps
+            )
         y = y if add is None else y.add_(add)
         return y.relu_() if relu else y
 
-
-def sum_rows(rows: Tensor, copies: Copies | None) -> Tensor:
-    """Sum [R, C] over the rows and their copies."""
-    if copies is None:
-        return rows.sum(0)
-    return rows.sum(0) + (rows[-len(copies.each) :] * copies.each[:, None]).sum(0)
+    def _plainly(self, x: Tensor, copies: Copies | None) -> Tensor:
+        count = cells(x, copies)
+        mean = sum_rows(x.sum((2, 3), dtype=self.weight.dtype), copies) / count
+        y = x - mean.view(-1, 1, 1)
+        var = sum_rows(y.square().sum((2, 3)), copies) / count
+        track(self, mean, var, count)
+        scale = self.weight * (var + self.eps).rsqrt()
+        return (y * scale.view(-1, 1, 1) + self.bias.view(-1, 1, 1)).to(x.dtype)
 
 
 class _Normalise(torch.autograd.Function):
@@ -51,15 +81,13 @@ class _Normalise(torch.autograd.Function):
         copies: Copies | None,
         norm: Any,
     ) -> Tensor:
-        count = (len(x) + (copies.total if copies else 0)) * x.shape[2] * x.shape[3]
+        count = cells(x, copies)
         # Torch's own CPU kernel for the statistics is not vectorised; these passes are.
         mean = sum_rows(x.sum((2, 3), dtype=weight.dtype), copies).div_(count)
         y = x - mean.view(-1, 1, 1)
-        squares = sum_rows(torch.linalg.vector_norm(y, dim=(2, 3)).square_(), copies)
-        norm.running_mean.lerp_(mean, norm.momentum)
-        norm.running_var.lerp_(squares / max(count - 1, 1), norm.momentum)
-        norm.num_batches_tracked.add_(1)
-        invstd = squares.div_(count).add_(norm.eps).rsqrt_()
+        var = sum_rows(torch.linalg.vector_norm(y, dim=(2, 3)).square_(), copies).div_(count)
+        track(norm, mean, var, count)
+        invstd = var.add_(norm.eps).rsqrt_()
         scale = (weight * invstd).view(-1, 1, 1)
         y = y.mul_(scale) if add is None else torch.addcmul(add, y, scale, out=y)
         y = y.add_(bias.view(-1, 1, 1)).to(x.dtype)
@@ -72,14 +100,16 @@ class _Normalise(torch.autograd.Function):
         x, weight, mean, invstd, y = ctx.saved_tensors
         if y is not None:
             grad = torch.ops.aten.threshold_backward.default(grad, y, 0)
+        # Torch's kernel averages over the rows it sees. ``root`` mends that for the variance.
+        seen = cells(x, None)
+        root = (seen / ctx.count) ** 0.5
         dx, dweight, dbias = torch.ops.aten.native_batch_norm_backward.default(
-            grad, x, weight, None, None, mean, invstd, True, ctx.eps, [not ctx.copies, True, True]
+            grad, x, weight / root, None, None, mean, invstd * root, True, ctx.eps, [True] * 3
         )
-        if ctx.copies:  # The statistics' part of the gradient counts once for each copy.
-            scale = weight * invstd
-            slope = scale * invstd * dweight / -ctx.count
-            offset = scale * dbias / -ctx.count - slope * mean
-            dx = (x * slope.view(-1, 1, 1)).add_(offset.view(-1, 1, 1))
-            dx[-len(ctx.copies.each) :].mul_((ctx.copies.each + 1).view(-1, 1, 1, 1))
-            dx.addcmul_(grad, scale.view(-1, 1, 1))
+        if ctx.copies:
+            scale, last = (weight * invstd).view(-1, 1, 1), slice(-len(ctx.copies.each), None)
+            dx += scale * dbias.view(-1, 1, 1) * (1 / seen - 1 / ctx.count)  # And for the mean.
+            # The statistics' part of the gradient counts once for each copy.
+            dx[last].addcmul_(dx[last] - scale * grad[last], ctx.copies.each.view(-1, 1, 1, 1))
+            dweight /= root
         return dx, dweight, dbias, grad if ctx.needs_input_grad[3] else None, None, None, None
