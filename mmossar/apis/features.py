@@ -1,0 +1,183 @@
+"""Run a backbone over listed videos once, and keep its features as a clip store."""
+
+import hashlib
+import json
+import sys
+import zlib
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from tqdm import tqdm
+
+from mmossar.datasets.draft import Draft
+from mmossar.datasets.frames import evenly
+from mmossar.datasets.store import ClipStore, describe_skipped, write_pieces
+from mmossar.datasets.videos import VideoStore
+from mmossar.engine.config import fragment, override
+from mmossar.engine.launch import get_device
+from mmossar.errors import InputError
+from mmossar.extras import MissingExtra
+from mmossar.formats.clip import MAX_PEOPLE, Clip
+from mmossar.kinds import VIDEO, check_takes, takes
+from mmossar.models.preprocessor import Preprocessor
+from mmossar.registry import BACKBONES, TRANSFORMS
+from mmossar.settings import whole
+from mmossar.structures import Batch
+
+MAX_STEPS = 256
+
+
+class Features(Clip):
+    """A video's features [views, steps, 1, D], in which a zero is a value like any other."""
+
+    def __post_init__(self) -> None:
+        pass
+
+
+class Encoder:
+    """A backbone with its transforms. Per-frame features have one view, and are only packed."""
+
+    def __init__(
+        self, settings: Mapping[str, Any], videos: VideoStore, steps: int, views: int
+    ) -> None:
+        settings = dict(settings)
+        transforms = settings.pop('transforms', None) or {}
+        parts = [TRANSFORMS.part_of(cfg) for cfg in transforms.values() if cfg]
+        for part in BACKBONES.part_of(settings), *parts:
+            check_takes(part, videos.layout, videos.coords)
+        context = dict(layout=videos.layout, channels=videos.coords, people=1, spans=steps, seed=0)
+        torch.manual_seed(0)
+        self.backbone = BACKBONES.build(settings, **context)
+        getattr(self.backbone, 'init_weights', lambda: None)()
+        self.backbone.to(get_device()).eval()
+        rgb = takes(self.backbone) == VIDEO
+        self.transforms = Preprocessor(transforms if rgb else {}, **context).to(get_device())
+        self.steps, self.views = steps, views if rgb else 1
+        self.frames = steps * getattr(self.backbone, 'step_frames', 1)
+        digest = hashlib.sha256(repr((transforms, self.frames, steps, self.views)).encode())
+        for tensor in self.backbone.state_dict().values():
+            digest.update(tensor.cpu().numpy().tobytes())
+        self.digest = digest.hexdigest()
+
+    @torch.no_grad()
+    def __call__(self, frames: np.ndarray) -> np.ndarray:
+        """Turn one video's frames into [views, steps, 1, D]. View 0 is plain."""
+        torch.manual_seed(zlib.crc32(frames.data))  # The views depend on the video alone.
+        one = torch.ones(1, dtype=torch.long)
+        clip = torch.from_numpy(frames)[None, None]
+        batch, views = Batch(clip, one * len(frames), one[None].bool(), one, one, 1), []
+        for view in range(self.views):
+            seen = self.transforms.train(view > 0)(batch)['batch'].poses
+            views.append(self.backbone(seen[0, 0].unflatten(0, (self.steps, 1, -1))).mean((2, 3)))
+        return torch.stack(views)[:, :, None].cpu().numpy()
+
+
+def extract_features(
+    lists: str | Path,
+    out: str | Path,
+    backbone: str,
+    options: Mapping[str, Any] | None = None,
+    steps: int = 12,
+    views: int = 4,
+    **reading: Any,
+) -> ClipStore:
+    """Store each listed video's features. A bad video is named, and left out.
+
+    Nothing is computed twice: not a video in several lists, nor what a stopped run finished, nor
+    an unchanged video that ``out`` already holds.
+
+    Args:
+        backbone: A fragment's name or file, which ``options`` override.
+        steps: How many equal parts of a video get a vector each.
+        views: The plain view and ``views - 1`` draws of the training transforms.
+        reading: The settings of ``VideoStore``.
+    """
+    steps, views = whole('steps', steps, 1, MAX_STEPS), whole('views', views, 1, MAX_PEOPLE)
+    videos = VideoStore(lists, **reading)
+    settings = override(fragment('backbones', backbone), options or {}).to_dict().get('backbone')
+    encoder = Encoder(settings or {}, videos, steps, views)
+    listings = _listings(videos)
+    stamps = {video: _stamp(videos, video, encoder.digest) for video in listings}
+    kept = _kept(Path(out), {videos.names[video]: stamp for video, stamp in stamps.items()})
+    choose = partial(evenly, frames=encoder.frames)
+
+    def read(video: int) -> np.ndarray | None:
+        return None if videos.names[video] in kept else videos.read(video, choose)
+
+    def pieces(draft: Draft) -> Iterator[tuple[int, Clip]]:
+        left = list(listings)[draft.done :]
+        shown = tqdm(left, 'Extracting', unit=' videos', delay=1, mininterval=5, leave=False)
+        for piece, (video, frames) in enumerate(zip(shown, _ahead(read, left)), draft.done):
+            name, features, fault = videos.names[video], np.zeros(0), None
+            if isinstance(frames, InputError):
+                shown.write(f'Left out: {frames}', sys.stderr)
+                fault = str(frames).removeprefix(str(videos.rows[video].segment.path)).strip()
+            else:
+                features = kept[name] if frames is None else encoder(frames)
+            for (label, subject), subsets in listings[video].items():
+                yield piece, Features(name, features, label, subject, None, (*subsets,), skip=fault)
+            draft.reach(piece + 1)
+
+    keys = [repr((stamps[video], dict(listing))) for video, listing in listings.items()]
+    return write_pieces(out, keys, pieces, videos.layout, ' '.join(stamps.values()))
+
+
+def _listings(videos: VideoStore) -> dict[int, dict[tuple, list[str]]]:
+    """For each distinct video, the lists that give it each label and subject."""
+    listings: dict = defaultdict(lambda: defaultdict(list))
+    for subset, ids in videos.subsets.items():
+        for i in ids:
+            listings[videos.originals[i]][videos.labels[i], videos.subjects[i]].append(subset)
+    return listings
+
+
+def _stamp(videos: VideoStore, video: int, encoder: str) -> str:
+    """A hash of all that decides a video's features."""
+    path = videos.rows[video].segment.path
+    state = (path.stat().st_size, path.stat().st_mtime_ns) if path.exists() else None
+    facts = videos.names[video], state, videos.size, videos.crop, encoder
+    return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:16]
+
+
+def _kept(out: Path, stamps: Mapping[str, str]) -> dict[str, np.ndarray]:
+    """The features in an earlier store at ``out`` that still hold, by name."""
+    try:
+        store = ClipStore(out)
+    except InputError:
+        return {}
+    made = set((store.origin or '').split())
+    return {name: store[i] for i, name in enumerate(store.names) if stamps.get(name) in made}
+
+
+def _ahead(read: Callable[[int], Any], videos: Sequence[int], count: int = 8) -> Iterator[Any]:
+    """Yield what ``read`` returns or refuses, in order, decoding the next few meanwhile."""
+    with ThreadPoolExecutor(count) as pool:
+        jobs = [pool.submit(read, video) for video in videos[:count]]
+        for place in range(len(videos)):
+            jobs += [
+                pool.submit(read, video) for video in videos[place + count : place + count + 1]
+            ]
+            job = jobs.pop(0)
+            fault = job.exception()
+            is_bad = isinstance(fault, InputError) and not isinstance(fault, MissingExtra)
+            yield fault if is_bad else job.result()
+
+
+def summary(store: ClipStore) -> str:
+    """What a store of features holds, and which videos it lacks."""
+    views, steps, _, width = store[0].shape
+
+    lines = [
+        f'{store.path}: {len(set(store.names)):,} videos, each {views} views x {steps} steps x '
+        f'{width:,} features',
+        '  subsets  ' + ', '.join(f'{name} {len(ids):,}' for name, ids in store.subsets.items()),
+    ]
+    if store.skipped:
+        lines += [describe_skipped(store.skipped), 'Mend them and run this again to add them.']
+    return '\n'.join(lines)

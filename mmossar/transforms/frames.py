@@ -1,0 +1,106 @@
+"""Transforms of RGB clips [N, 1, T, H, W, 3]. Each takes bytes or 0..1, and gives 0..1."""
+
+from dataclasses import replace
+
+import torch
+from torch import Tensor, nn
+
+from mmossar.kinds import VIDEO
+from mmossar.registry import TRANSFORMS
+from mmossar.settings import amount, positive
+from mmossar.structures import Batch
+
+
+def grey(pixels: Tensor) -> Tensor:
+    return (pixels @ pixels.new_tensor([0.299, 0.587, 0.114]))[..., None]
+
+
+def brightness(pixels: Tensor, change: float) -> Tensor:
+    return pixels * (1 + change)
+
+
+def contrast(pixels: Tensor, change: float) -> Tensor:
+    return pixels.lerp(grey(pixels).mean((-3, -2), keepdim=True), -change)
+
+
+def saturation(pixels: Tensor, change: float) -> Tensor:
+    return pixels.lerp(grey(pixels), -change)
+
+
+def hue(pixels: Tensor, change: float) -> Tensor:
+    """Add ``change`` turns to the hue of HSV.
+
+    Example:
+        >>> hue(torch.tensor([1.0, 0.0, 0.0]), 1 / 3)
+        tensor([0., 1., 0.])
+    """
+    red, green, blue = pixels.unbind(-1)
+    value = red.maximum(green).maximum(blue)
+    chroma = value - red.minimum(green).minimum(blue)
+    others = torch.where(value == green, blue - red + 2 * chroma, red - green + 4 * chroma)
+    sixths = torch.where(value == red, green - blue, others) / chroma.clamp(min=1e-12) + 6 * change
+    away = (2 - ((sixths + lead) % 6 - 2).abs() for lead in (5, 3, 1))
+    return torch.stack([value - chroma * share.clamp(0, 1) for share in away], -1)
+
+
+class FrameTransform(nn.Module):
+    """Change each clip as a whole, so that its frames stay alike."""
+
+    takes = VIDEO
+
+    def forward(self, batch: Batch) -> Batch:
+        clips = batch.poses if batch.poses.is_floating_point() else batch.poses / 255
+        return replace(batch, poses=torch.stack([self.change(clip) for clip in clips]))
+
+    def change(self, clip: Tensor) -> Tensor:
+        raise NotImplementedError
+
+
+@TRANSFORMS.register_module()
+class Jitter(FrameTransform):
+    """In training, vary a clip's brightness, contrast, saturation and hue, in a random order.
+
+    Args:
+        chance: The share of the clips that are changed.
+        strength: The first three are multiplied by up to 1 ± this.
+        turn: The hue moves by up to this share of the colour circle.
+    """
+
+    def __init__(self, chance: float = 0.8, strength: float = 0.15, turn: float = 0.05) -> None:
+        super().__init__()
+        self.chance = amount("Jitter's chance", chance)
+        strength, turn = amount("Jitter's strength", strength, 1), amount("Jitter's turn", turn, 1)
+        self.steps = [(step, strength) for step in (brightness, contrast, saturation)]
+        self.steps.append((hue, turn))
+
+    def change(self, clip: Tensor) -> Tensor:
+        if self.training and torch.rand(()) < self.chance:
+            for step, limit in (self.steps[place] for place in torch.randperm(4)):
+                clip = step(clip, limit * (2 * float(torch.rand(())) - 1)).clamp_(0, 1)
+        return clip
+
+
+@TRANSFORMS.register_module()
+class Flip(FrameTransform):
+    """In training, mirror the share ``chance`` of the clips left to right."""
+
+    def __init__(self, chance: float = 0.5) -> None:
+        super().__init__()
+        self.chance = amount("Flip's chance", chance)
+
+    def change(self, clip: Tensor) -> Tensor:
+        return clip.flip(-2) if self.training and torch.rand(()) < self.chance else clip
+
+
+@TRANSFORMS.register_module()
+class Expose(FrameTransform):
+    """Even out the light: give each clip this mean and deviation, by default ImageNet's."""
+
+    def __init__(self, mean: float = 0.45, deviation: float = 0.225) -> None:
+        super().__init__()
+        self.mean = amount("Expose's mean", mean, below=1)
+        self.deviation = positive("Expose's deviation", deviation)
+
+    def change(self, clip: Tensor) -> Tensor:
+        gain = self.deviation / clip.std().clamp(min=1 / 255)
+        return ((clip - clip.mean()) * gain + self.mean).clamp_(0, 1)
