@@ -467,7 +467,7 @@ def test_an_npz_loses_its_padding_and_its_copied_person(tmp_path, save, stem, pr
         (dict(x_train=np.ones((1, 4, 120)), y_train=np.eye(1)), r'shape \[1, 4, 120\]'),
         (dict(x_train=np.ones((2, 4, 150)), y_train=np.eye(1)), 'for 1 labels'),
         (dict(y_train=np.zeros((1, 60))), 'one-hot'),
-        (dict(y_train=np.array([{}])), 'Object arrays'),
+        (dict(y_train=np.array([{}])), 'could run code'),
     ],
 )
 def test_another_kind_of_npz_is_refused(tmp_path, content, cause):

@@ -284,7 +284,7 @@ def test_an_npz_with_labels_holds_many_clips(tmp_path):
 def test_an_array_of_objects_is_not_unpickled(tmp_path):
     np.save(tmp_path / 'clip.npy', np.array([{}]))
 
-    with pytest.raises(InputError, match=r'clip\.npy.*Object arrays'):
+    with pytest.raises(InputError, match=r'clip\.npy.*could run code'):
         only(tmp_path, 'coco17')
 
 

@@ -125,7 +125,7 @@ def test_a_changed_manifest_is_refused(change, message, model, saved):
         (dict(manifest='[1]'), 'not a whole'),
         (dict(manifest='[' * 5000), 'not a whole'),
         (dict(graph=b'junk'), 'cannot run'),
-        (dict(weights=bytes(2**23), compression=zipfile.ZIP_DEFLATED), 'unpacks to 8,388,608'),
+        (dict(manifest=bytes(2**26 + 1), compression=zipfile.ZIP_DEFLATED), 'over the limit'),
         (dict(compression=zipfile.ZIP_BZIP2), 'other than deflate'),
     ],
 )

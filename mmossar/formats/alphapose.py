@@ -1,10 +1,10 @@
 """AlphaPose's results in its default format: one flat list of detections."""
 
-import json
 from collections.abc import Iterator
 
 import numpy as np
 
+from mmossar.formats.bounded import parse_json
 from mmossar.formats.clip import Clip
 from mmossar.formats.detections import Detection, from_detections, number_frames
 from mmossar.formats.reader import PoseReader
@@ -30,7 +30,7 @@ class AlphaPose(PoseReader):
         return head == '[]' or (head[:1] == '[' and '"image_id"' in head and '"keypoints"' in head)
 
     def read(self, file: File) -> Iterator[Clip]:
-        entries = json.loads(file.content())
+        entries = parse_json(file.content())
         frames = number_frames([entry['image_id'] for entry in entries])
         found, count = [], 0
         for frame, entry in zip(frames, entries):

@@ -1,13 +1,13 @@
 """From an array of keypoints, as a pose estimator gives it, to a clip."""
 
-import re
+import string
 from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from mmossar.errors import InputError
-from mmossar.formats.clip import NO_FRAMES, Clip, check_layout, zero_missing
+from mmossar.formats.clip import NO_FRAMES, Clip, check_layout, check_size, zero_missing
 from mmossar.formats.people import main_first
 from mmossar.formats.sources import natural_order
 from mmossar.skeleton import Layout
@@ -73,6 +73,7 @@ def coordinates(
             f'Clip {name} has the shape {list(values.shape)}. Give [frames, joints, values] or '
             '[people, frames, joints, values]: 2 or 3 coordinates, and a confidence if you have it.'
         )
+    check_size(name, *(1, *values.shape)[-4:])
     if expected and len(expected.joints) == values.shape[-2]:
         dims = dims or expected.dims
     poses = confident(values if values.ndim == 4 else values[None], dims)
@@ -83,7 +84,7 @@ def layout_of_keys(
     keys: Sequence[str], dims: int, expected: Layout | None
 ) -> tuple[Layout | None, Sequence[int]]:
     """The layout of joints that a file names or numbers, and the order that puts them in it."""
-    if len({re.sub(r'\d+$', '', key) for key in keys}) > 1:
+    if len({key.rstrip(string.digits) for key in keys}) > 1:
         return layout_of_names(tuple(keys), dims)
     order = sorted(range(len(keys)), key=lambda at: natural_order(keys[at]))
     return _layout_by_count(len(keys), dims, expected), order

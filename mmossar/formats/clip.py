@@ -1,6 +1,7 @@
 """A clip, the cleaning that every clip goes through, and its check against a layout."""
 
 import copy
+import math
 import reprlib
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,10 +10,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mmossar.errors import InputError
-from mmossar.skeleton import Layout
+from mmossar.skeleton.layout import MAX_JOINTS, Layout
 
 MAX_FRAMES = 1_000_000
 MAX_PEOPLE = 100
+MAX_VALUES = 2**28
 NOBODY = 'nobody is seen'
 NO_FRAMES = 'it has no frames'
 
@@ -49,11 +51,7 @@ class Clip:
                 f'Clip {self.name} has the shape {list(shape)}. '
                 'Give [people, frames, joints, coordinates], with 2 or 3 coordinates.'
             )
-        if shape[0] > MAX_PEOPLE or shape[1] > MAX_FRAMES:
-            raise InputError(
-                f'Clip {self.name} has {shape[0]:,} people and {shape[1]:,} frames; the limits '
-                f'are {MAX_PEOPLE} and {MAX_FRAMES:,}. Check the order of its axes, or cut it up.'
-            )
+        check_size(self.name, *shape)
         self.poses, self.present = clean(self.poses)
         if not self.poses.size:
             self.skip = self.skip or NOBODY
@@ -97,6 +95,21 @@ class Clip:
         )
 
 
+def check_size(name: str, people: int, frames: int, joints: int, coords: int) -> None:
+    """Refuse a clip that is past a limit. Call it before taking memory for one."""
+    for what, count, limit in (
+        ('people', people, MAX_PEOPLE),
+        ('frames', frames, MAX_FRAMES),
+        ('joints', joints, MAX_JOINTS),
+        ('values', math.prod(map(int, (people, frames, joints, coords))), MAX_VALUES),
+    ):
+        if count > limit:
+            raise InputError(
+                f'Clip {name} has {count:,} {what}, over the limit of {limit:,}. '
+                'Check the order of its axes, or cut it up.'
+            )
+
+
 def sides(**trains: bool) -> tuple[str, ...]:
     """Name a clip's subset under each protocol. As in MMAction2, "val" is the test side.
 
@@ -109,7 +122,8 @@ def sides(**trains: bool) -> tuple[str, ...]:
 
 def one_person(poses: ArrayLike, joints: int) -> np.ndarray:
     """Check that a file's poses are [T, joints, 3], and return them as [1, T, joints, 3]."""
-    poses = np.asarray(poses, np.float64)
+    with np.errstate(invalid='ignore'):
+        poses = np.asarray(poses, np.float64)
     if poses.size and poses.shape[1:] != (joints, 3):
         raise ValueError(
             f'its frames have the shape {list(poses.shape[1:])}, '

@@ -9,7 +9,8 @@ import numpy as np
 
 from mmossar.errors import InputError
 from mmossar.formats.arrays import from_keypoints, layout_of_keys, unflatten
-from mmossar.formats.clip import Clip
+from mmossar.formats.bounded import check_items
+from mmossar.formats.clip import Clip, check_size
 from mmossar.formats.detections import Detection, from_detections, number_frames
 from mmossar.formats.reader import PoseReader
 from mmossar.formats.sources import File
@@ -49,6 +50,7 @@ class CSV(PoseReader):
             yield from self._bare(file.title, [row for row in rows if any(row.cells)])
             return
         header = rows[start].cells
+        check_items(len(header) * len(rows))  # Short rows are padded.
         rows = _body(header, rows[start + 1 :])
         keys = _keys(header, rows)
         parts = _parts(file.title, keys, rows, scattered=column(header, CLIPS) is not None)
@@ -58,6 +60,7 @@ class CSV(PoseReader):
     def _titled(self, name: str, header: list[str], rows: list[Row]) -> Clip:
         joints = _joints(header)
         dims = 3 if all(2 in places for places in joints.values()) else 2
+        check_size(name, 0, 0, len(joints), dims)
         values = np.ones((len(rows), len(joints), dims + 1))
         for at, axis in enumerate([*range(dims), 3]):
             has = [joint for joint, places in enumerate(joints.values()) if axis in places]
@@ -68,7 +71,7 @@ class CSV(PoseReader):
         )
         names = list(joints)
         if names == [''] and rows:
-            names, frames, people, values = _pivot(marks, frames, people, values[:, 0])
+            names, frames, people, values = _pivot(name, marks, frames, people, values[:, 0])
         layout, order = layout_of_keys(names, dims, self.layout)
         times = _times(frames, people, counted=column(header, FRAMES) is not None)
         poses = values[:, order]
@@ -83,6 +86,7 @@ class CSV(PoseReader):
         texts = [_text(row) for row in rows]
         widths = collections.Counter(len(_without_text(row).cells) for row in rows if _is_pose(row))
         width = max(widths, key=widths.__getitem__, default=0)
+        check_items(width * len(rows))
         values = numbers([_numeric_part(row, width) for row in rows], range(width))
         while values.size and np.isnan(values[:, -1]).all() and not self._fits(values):
             values = values[:, :-1]
@@ -228,13 +232,13 @@ def _times(frames: list[str], people: list[str], counted: bool) -> list[int]:
         places = {text: at for at, text in enumerate(dict.fromkeys(frames))}
         return [places[text] for text in frames]
     times = np.array(values, np.float64)
-    if counted and (times == times.round()).all() and (times >= 0).all():
+    if counted and (times == times.round()).all() and ((times >= 0) & (times < 2**63)).all():
         return number_frames(times.astype(np.int64).tolist())
     return np.unique(times, return_inverse=True)[1].tolist()
 
 
 def _pivot(
-    marks: list[str], frames: list[str], people: list[str], values: np.ndarray
+    name: str, marks: list[str], frames: list[str], people: list[str], values: np.ndarray
 ) -> tuple[list[str], list[str], list[str], np.ndarray]:
     """Gather rows of one joint each [N, C] into poses. A joint that repeats starts a new pose."""
     joints = {mark: at for at, mark in enumerate(dict.fromkeys(filter(None, marks)))}
@@ -246,6 +250,8 @@ def _pivot(
             poses.append((*key, latest[key]))
         if mark:
             latest[key][joints[mark]] = row
+    check_size(name, 0, 0, len(joints), values.shape[1])
+    check_items(len(poses) * len(joints) * 2)
     wide = np.zeros((len(poses), len(joints), values.shape[1]))
     for pose, (*_, rows) in zip(wide, poses):
         pose[list(rows)] = values[list(rows.values())]

@@ -7,17 +7,18 @@ from pathlib import Path
 from typing import IO
 
 import numpy as np
-from numpy.lib import format as npy
 
 from mmossar.errors import InputError
+from mmossar.formats.bounded import array_header, member_size, open_zip, read_array
 from mmossar.formats.clip import MAX_FRAMES, Clip, sides
 from mmossar.formats.ntu import JOINTS
 from mmossar.formats.reader import Reader, progress
-from mmossar.formats.sources import File, open_zip
+from mmossar.formats.sources import File
 from mmossar.registry import READERS
 
 PROTOCOLS = dict(cs='xsub', csub='xsub', cv='xview', cset='xset')
 FRAME = (2, JOINTS, 3)
+MAX_LABELS = 2**30  # bytes; NTU120's one-hot rows take 60 MB
 
 
 @READERS.register_module()
@@ -52,12 +53,11 @@ class CTRGCN(Reader):
         with file.open() as stream, open_zip(stream, str(file), file.size) as archive:
             for side in ('train', 'test'):
                 subsets = sides(**{_protocol(file): side == 'train'})
-                with _member(archive, f'y_{side}') as member:
-                    labels = _labels(npy.read_array(member, allow_pickle=False))
-                with _member(archive, f'x_{side}') as member:
-                    for row, poses in enumerate(_rows(member, len(labels))):
-                        name = f'{Path(file.name).stem}_{side}_{row}'
-                        yield Clip(name, poses, labels[row], subsets=subsets, layout='ntu25')
+                labels = _labels(read_array(*_member(archive, f'y_{side}', MAX_LABELS)))
+                rows = _rows(*_member(archive, f'x_{side}', self.max_bytes), len(labels))
+                for row, poses in enumerate(rows):
+                    name = f'{Path(file.name).stem}_{side}_{row}'
+                    yield Clip(name, poses, labels[row], subsets=subsets, layout='ntu25')
 
 
 def _protocol(file: File) -> str:
@@ -66,25 +66,24 @@ def _protocol(file: File) -> str:
     return next((PROTOCOLS[word] for word in words if word in PROTOCOLS), 'given')
 
 
-def _member(archive: zipfile.ZipFile, array: str) -> IO[bytes]:
+def _member(archive: zipfile.ZipFile, array: str, limit: int) -> tuple[IO[bytes], int]:
     if f'{array}.npy' not in archive.namelist():
         raise ValueError(f'it has no array {array}')
-    return archive.open(f'{array}.npy')
+    size = member_size(archive, f'{array}.npy', limit)
+    return archive.open(f'{array}.npy'), size
 
 
 def _labels(values: np.ndarray) -> np.ndarray:
     if values.ndim == 1:
         return values
-    if values.ndim != 2 or (np.count_nonzero(values, axis=1) != 1).any():
+    if values.ndim != 2 or not values.shape[1] or (np.count_nonzero(values, axis=1) != 1).any():
         raise ValueError('its labels are neither one-hot rows nor plain numbers')
     return values.argmax(1)
 
 
-def _rows(member: IO[bytes], count: int) -> Iterator[np.ndarray]:
+def _rows(member: IO[bytes], size: int, count: int) -> Iterator[np.ndarray]:
     """Yield each clip of an array [N, T, 150] as [M, T, 25, 3]."""
-    short = npy.read_magic(member) == (1, 0)
-    read_header = npy.read_array_header_1_0 if short else npy.read_array_header_2_0
-    shape, fortran, dtype = read_header(member)
+    shape, fortran, dtype = array_header(member, size)
     width = int(np.prod(FRAME))
     if len(shape) != 3 or shape[::2] != (count, width) or not 0 < shape[1] <= MAX_FRAMES:
         raise ValueError(

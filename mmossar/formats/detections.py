@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mmossar.formats.arrays import confident
-from mmossar.formats.clip import MAX_FRAMES, MAX_PEOPLE, NO_FRAMES, Clip
+from mmossar.formats.clip import MAX_FRAMES, MAX_PEOPLE, NO_FRAMES, Clip, check_size
 from mmossar.formats.people import offsets, prominence
 from mmossar.formats.sources import natural_order
 from mmossar.skeleton import Layout
@@ -15,7 +15,6 @@ from mmossar.skeleton import Layout
 MEMORY = 30  # frames for which a person who is not seen is still expected
 BYSTANDER = 0.4  # a person's size over that of the largest in view
 MAX_GAP = 100  # mean step between numbers that still count frames
-MAX_VALUES = 2**28
 
 
 class Detection(NamedTuple):
@@ -46,6 +45,7 @@ def from_detections(
     name: str, detections: Sequence[Detection], frames: int, dims: int, layout: Layout | str | None
 ) -> Clip:
     """Follow people through ``frames`` frames, drop bystanders, and put the main actor first."""
+    check_size(name, 0, frames, 0, dims)
     if not detections:
         joints = len(Layout.of(layout).joints) if layout else 1
         nobody = np.zeros((0, frames, joints, dims))
@@ -57,19 +57,22 @@ def from_detections(
     seen = np.flatnonzero(poses.any((1, 2)))
     poses, times = poses[seen], np.array([detections[row].frame for row in seen], int)
     crowd = np.bincount(times, minlength=1).max()
-    if crowd > MAX_PEOPLE:
-        raise ValueError(f'a frame has {crowd:,} people, over the limit of {MAX_PEOPLE}')
-    if crowd * frames * np.prod(poses.shape[1:]) > MAX_VALUES:
-        raise ValueError(f'its people and frames make over {MAX_VALUES:,} values, the limit')
+    check_size(name, crowd, 1, *poses.shape[1:])
     people = [detections[row].person for row in seen]
     if crowd < 2:
         tracks = [np.arange(len(poses))]
     elif None in people or len({*zip(times, people)}) < len(people):
-        tracks = _group(_follow(poses, times))
+        tracks = _group(_follow(poses.astype(np.float64), times))
     else:
         tracks = _group(people)
     actors, dropped = _actors(tracks, poses, times)
-    return Clip(name, _slots(actors, poses, times, frames), layout=layout, dropped=dropped)
+    # Only frames with somebody in them take memory, however far apart their numbers are.
+    used, places = np.unique(times, return_inverse=True)
+    clip = Clip(
+        name, _slots(name, actors, poses, places, len(used)), layout=layout, dropped=dropped
+    )
+    clip.present = np.isin(np.arange(frames), used[clip.present])
+    return clip
 
 
 def _group(people: Sequence[Hashable]) -> list[np.ndarray]:
@@ -88,7 +91,8 @@ def _follow(poses: np.ndarray, times: np.ndarray) -> list[int]:
     latest: dict[int, int] = {}
     for rows in np.split(np.arange(len(poses)), np.flatnonzero(np.diff(times)) + 1):
         now = times[rows[0]]
-        latest = {person: row for person, row in latest.items() if now - times[row] <= MEMORY}
+        recent = sorted(latest.values())[-MAX_PEOPLE:]
+        latest = {people[row]: row for row in recent if now - times[row] <= MEMORY}
         old = np.array(list(latest.values()), int)
         both = (seen[rows, None] & seen[old])[..., 0]
         apart = (np.linalg.norm(poses[rows, None] - poses[old], axis=-1) * both).sum(-1)
@@ -115,13 +119,14 @@ def _actors(
 
 
 def _slots(
-    tracks: list[np.ndarray], poses: np.ndarray, times: np.ndarray, frames: int
+    name: str, tracks: list[np.ndarray], poses: np.ndarray, times: np.ndarray, frames: int
 ) -> np.ndarray:
     """Lay each track into the first slot that is free in all of its frames, [M, T, V, C]."""
     slots: list[np.ndarray] = []
     for rows in tracks:
         slot = next((slot for slot in slots if not slot[times[rows]].any()), None)
         if slot is None:
+            check_size(name, len(slots) + 1, frames, *poses.shape[1:])
             slots.append(slot := np.zeros((frames, *poses.shape[1:]), np.float32))
         slot[times[rows]] = poses[rows]
     return np.array(slots, np.float32).reshape(len(slots), frames, *poses.shape[1:])

@@ -1,12 +1,12 @@
 """MediaPipe's landmarks as its users dump them: JSON objects with x, y, z and visibility."""
 
-import json
 import re
 from collections.abc import Iterator
 from typing import Any
 
 from mmossar.formats.arrays import layout_of_keys
-from mmossar.formats.clip import Clip
+from mmossar.formats.bounded import check_items, parse_json
+from mmossar.formats.clip import Clip, check_size
 from mmossar.formats.detections import Detection, from_detections
 from mmossar.formats.reader import PoseReader
 from mmossar.formats.sources import File
@@ -28,7 +28,7 @@ class MediaPipe(PoseReader):
         return len(re.findall(r'"x"\s*:', head)) > 2 or bool(NO_LANDMARKS.search(head))
 
     def read(self, file: File) -> Iterator[Clip]:
-        frames = _frames(json.loads(file.content()))
+        frames = _frames(parse_json(file.content()))
         poses = [(frame, pose) for frame, node in enumerate(frames) for pose in _poses(node)]
         if not poses:
             if re.search(r'"x"\s*:', file.head()):
@@ -38,6 +38,8 @@ class MediaPipe(PoseReader):
         first = poses[0][1]
         dims = 3 if 'z' in next(iter(first.values())) else 2
         keys = list(first)
+        check_size(file.title, 1, len(frames), len(keys), dims)
+        check_items(len(poses) * len(keys) * dims)
         layout, order = layout_of_keys([str(key) for key in keys], dims, self.layout)
         found = [
             Detection(frame, [_values(pose.get(keys[at], {}), dims) for at in order])

@@ -25,7 +25,7 @@ class MMAction(Reader):
 
     def read(self, file: File) -> Iterator[Clip]:
         with file.open() as stream:
-            content = unpickle.load(stream)
+            content = unpickle.load(stream, file.size)
         if isinstance(content, list):  # Older releases keep each subset in a file of its own.
             content = dict(annotations=content)
         if not isinstance(content, dict):

@@ -1,12 +1,12 @@
 """What MMPose's demos and its inferencer save, for an image or a video, in 2-D or 3-D."""
 
-import json
 import re
 from collections.abc import Iterator
 
 import numpy as np
 
-from mmossar.formats.clip import Clip
+from mmossar.formats.bounded import parse_json
+from mmossar.formats.clip import Clip, check_size
 from mmossar.formats.detections import Detection, from_detections
 from mmossar.formats.reader import PoseReader
 from mmossar.formats.sources import File
@@ -30,7 +30,7 @@ class MMPose(PoseReader):
         return super().takes(file) and bool(re.search(keys, file.head()))
 
     def read(self, file: File) -> Iterator[Clip]:
-        content = json.loads(file.content())
+        content = parse_json(file.content())
         entries = content['instance_info'] if isinstance(content, dict) else content
         if entries and 'instances' not in entries[0]:
             entries = [dict(instances=entries)]  # One image lists its people directly.
@@ -44,6 +44,7 @@ class MMPose(PoseReader):
         joints, dims = (
             (len(found[0].keypoints), found[0].keypoints.shape[1] - 1) if found else (0, 2)
         )
+        check_size(file.title, 0, 0, joints, dims)
         layout: Layout | str | None = LAYOUTS.get((joints, dims))
         meta = content.get('meta_info', {}) if isinstance(content, dict) else {}
         if found and (names := meta.get('keypoint_id2name')):

@@ -1,19 +1,22 @@
 """NumPy's ``.npy`` and ``.npz`` files of keypoints."""
 
+import math
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
-from numpy.lib import format as npy
 
+from mmossar.errors import InputError
 from mmossar.formats.arrays import coordinates, from_keypoints, unflatten
-from mmossar.formats.clip import NO_FRAMES, Clip
+from mmossar.formats.bounded import array_header, member_size, open_zip, read_array
+from mmossar.formats.clip import NO_FRAMES, Clip, check_size
 from mmossar.formats.reader import PoseReader, explained
-from mmossar.formats.sources import File, open_zip
+from mmossar.formats.sources import File
 from mmossar.registry import READERS
 from mmossar.skeleton import Layout
 
 PIECE = 1024  # frames
+MAX_CLIPS = 1_000_000
 KEYS = dict(
     poses=('keypoints', 'keypoint', 'kpts', 'poses', 'pose', 'landmarks', 'joints', 'data', 'x'),
     scores=('keypoint_scores', 'keypoint_score', 'scores', 'confidences', 'confidence', 'conf'),
@@ -33,19 +36,26 @@ class NumPy(PoseReader):
     def read(self, file: File) -> Iterator[Clip]:
         with file.open() as stream:
             if file.name.lower().endswith('.npy'):
-                yield self._clip(file.title, _array(stream))
+                yield self._clip(file.title, _poses(file.title, stream, file.size, many=False))
                 return
             with open_zip(stream, str(file), file.size) as archive:
                 names = {name.lower().removesuffix('.npy'): name for name in archive.namelist()}
-                arrays = {
-                    role: _array(archive.open(names[key])) for role, key in _roles(names).items()
+                members = {
+                    role: (archive.open(name), member_size(archive, name, self.max_bytes))
+                    for role, name in _roles(names).items()
                 }
-        yield from self._clips(file.title, **arrays)
+                many = (
+                    'labels' in members and math.prod(array_header(*members['labels']).shape) != 1
+                )
+                poses = _poses(file.title, *members.pop('poses'), many)
+                others = {role: read_array(*member) for role, member in members.items()}
+        yield from self._clips(file.title, poses, **others)
 
     def pieces(self, file: File) -> Iterator[tuple[np.ndarray, Layout | None]]:
         """Yield an ``.npy`` file on disk as poses [M, T, V, C] of a few frames, with a layout."""
-        with explained(self, file):
-            values = np.load(file.path, mmap_mode='r')
+        with explained(self, file), file.open() as stream:
+            array_header(stream, file.size)
+            values = _real(np.load(file.path, mmap_mode='r'))
             values = unflatten(values, self.layout) if values.ndim == 2 else values
             for start in range(0, values.shape[-3], PIECE):
                 piece = values[..., start : start + PIECE, :, :]
@@ -80,17 +90,30 @@ class NumPy(PoseReader):
             yield clip.named(labels[row], None if groups is None else groups[row])
 
     def _clip(self, name: str, values: np.ndarray, dims: int | None = None) -> Clip:
-        if values.dtype.kind not in 'fiu':
-            raise ValueError(f'it holds {values.dtype}, not real numbers')
-        if values.shape == (0,):
+        if _real(values).shape == (0,):
             return Clip(name, np.zeros((0, 0, 1, 2)), skip=NO_FRAMES)
         if values.ndim == 2:
             values = unflatten(values, self.layout)
         return from_keypoints(name, values, dims, self.layout)
 
 
-def _array(stream: Any) -> np.ndarray:
-    return npy.read_array(stream, allow_pickle=False)
+def _poses(name: str, stream: IO[bytes], size: int, many: bool) -> np.ndarray:
+    """Read one clip or ``many``, once the header shows that they are within the limits."""
+    shape = array_header(stream, size).shape
+    if many and shape and shape[0] > MAX_CLIPS:
+        raise InputError(f'it has {shape[0]:,} clips, over the limit of {MAX_CLIPS:,}. Split it.')
+    clip = shape[many:]
+    if len(clip) == 2:
+        check_size(name, 1, clip[0], 1, clip[1])
+    else:
+        check_size(name, *(1, 1, 1, 1, *clip)[-4:])
+    return read_array(stream, size)
+
+
+def _real(values: np.ndarray) -> np.ndarray:
+    if values.dtype.kind not in 'fiu':
+        raise ValueError(f'it holds {values.dtype}, not real numbers')
+    return values
 
 
 def _roles(names: Mapping[str, str]) -> dict[str, str]:
@@ -100,4 +123,4 @@ def _roles(names: Mapping[str, str]) -> dict[str, str]:
         if len(others := set(names) - set(found.values())) != 1:
             raise ValueError(f'none of its arrays ({", ".join(names)}) is named keypoints')
         found['poses'] = others.pop()
-    return {role: key for role, key in found.items() if key}
+    return {role: names[key] for role, key in found.items() if key}

@@ -1,12 +1,12 @@
 """OpenPose's ``--write_json`` output, one file for each frame."""
 
-import json
 import re
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from mmossar.formats.clip import Clip
+from mmossar.formats.bounded import parse_json
+from mmossar.formats.clip import Clip, check_size
 from mmossar.formats.detections import Detection, from_detections, number_frames
 from mmossar.formats.reader import PoseReader, explained
 from mmossar.formats.sources import File, natural_order
@@ -42,11 +42,12 @@ class OpenPose(PoseReader):
         ]
 
     def read(self, file: File) -> Iterator[Clip]:
+        check_size(file.title, 0, len(file.parts), 0, 2)
         frames = number_frames([part.name for part in file.parts])
         found = []
         for frame, part in zip(frames, file.parts):
             with explained(self, part):
-                people = json.loads(part.content())['people']
+                people = parse_json(part.content())['people']
                 found += [_detection(frame, person) for person in people]
         found = [detection for detection in found if len(detection.keypoints)]
         layout = LAYOUTS.get(len(found[0].keypoints)) if found else None

@@ -5,6 +5,7 @@ import functools
 import itertools
 import pickle
 import re
+import struct
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
@@ -27,7 +28,14 @@ POSE_SUFFIXES = ('.csv', '.tsv', '.json')
 # What parsers and their libraries raise on bytes that are not their format.
 MALFORMED = (
     *(ArithmeticError, AttributeError, EOFError, LookupError, RuntimeError, TypeError, ValueError),
-    *(MemoryError, pickle.UnpicklingError, zipfile.BadZipFile, zlib.error),
+    *(
+        MemoryError,
+        SystemError,
+        pickle.UnpicklingError,
+        struct.error,
+        zipfile.BadZipFile,
+        zlib.error,
+    ),
 )
 
 

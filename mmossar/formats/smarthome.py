@@ -1,10 +1,10 @@
 """Toyota Smarthome, trimmed (Das et al., ICCV 2019), as distributed."""
 
-import json
 from collections.abc import Iterator
 
 import numpy as np
 
+from mmossar.formats.bounded import parse_json
 from mmossar.formats.clip import Clip, sides, zero_missing
 from mmossar.formats.reader import Reader
 from mmossar.formats.sources import File
@@ -41,7 +41,7 @@ class Smarthome(Reader):
             for protocol, cameras in TRAINING_CAMERAS.items()
             if camera in cameras or camera == TEST_CAMERA
         }
-        frames = json.loads(file.content())['frames']
+        frames = parse_json(file.content())['frames']
         yield Clip(
             name,
             _add_trunk(_actor(frames))[None],

@@ -11,10 +11,13 @@ from typing import NamedTuple
 import numpy as np
 
 from mmossar.errors import InputError
+from mmossar.formats.bounded import check_items
 
 BLANKS = {'', '-', 'na', 'n/a', '#n/a', '<na>', 'nan', 'none', 'null', '\\n'}
 ENDINGS = ('', 'name', 's', 'id', 'number', 'num', 'no', 'index', 'idx', 'ms')
 TOTALS = {'total', 'totals', 'sum', 'mean', 'average'}
+MAX_TITLE = 200  # characters that are looked at
+ROW = 2  # what a row itself counts towards the limit on values
 GROUPED = re.compile(r'-?[1-9]\d{0,2},\d{3}')
 
 
@@ -33,6 +36,7 @@ def rows_of(text: str, blanks: bool = False) -> list[Row]:
     # A comma comes last, as it may be a decimal mark.
     delimiter = next((d for d in '\t;|,' if 2 * sum(d in line for line in bare) > len(bare)), None)
     delimiter = delimiter or max(',\t; ', key=''.join(bare).count)
+    check_items(text.count(delimiter) + ROW * max(text.count('\n'), text.count('\r')))
     table = csv.reader(io.StringIO(text, newline=''), delimiter=delimiter, skipinitialspace=True)
     try:
         rows = [Row(table.line_num, [cell.strip() for cell in cells]) for cells in table]
@@ -50,7 +54,7 @@ def words(title: str) -> list[str]:
         >>> words('leftWrist_X (px)'), words('x12')
         (['left', 'wrist', 'x'], ['x', '12'])
     """
-    title = re.sub(r'\s*[(\[][^\d]{2,}[)\]]$|\s*[(\[]m[)\]]$', '', title)
+    title = re.sub(r'\s*[(\[][^\d]{2,}[)\]]$|\s*[(\[]m[)\]]$', '', title[:MAX_TITLE])
     spaced = re.sub('(?<=[a-z])(?=[A-Z])|(?<=^[LR])(?=[A-Z][a-z])', ' ', title)
     return re.findall(r'\d+|[^\W\d_]+', spaced.lower())
 

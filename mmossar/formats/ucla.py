@@ -1,8 +1,8 @@
 """Northwestern-UCLA (Wang et al., CVPR 2014), in the ``all_sqe`` files that CTR-GCN reads."""
 
-import json
 from collections.abc import Iterator
 
+from mmossar.formats.bounded import parse_json
 from mmossar.formats.clip import Clip, one_person, sides
 from mmossar.formats.reader import Reader
 from mmossar.formats.sources import File
@@ -22,7 +22,7 @@ class UCLA(Reader):
         action, subject, trial, camera = map(int, self.groups(file))
         if action not in ACTIONS:
             raise ValueError(f'its name has action {action}, and the actions are {ACTIONS}')
-        poses = one_person(json.loads(file.content())['skeletons'], joints=20)
+        poses = one_person(parse_json(file.content())['skeletons'], joints=20)
         # For these two actions, camera 2's files repeat camera 3's, which are the test side.
         unfit = (action in (2, 3) and camera == 2) or poses.shape[1] == 1
         yield Clip(

@@ -1,25 +1,34 @@
 """Unpickle plain containers and NumPy arrays, and nothing that could run code.
 
 NumPy's own constructors are never handed to the pickle: given a forged dtype, they would take
-the file's bytes for pointers to Python objects.
+the file's bytes for pointers to Python objects. The unpickler is the one written in Python: the
+one in C takes as much memory as any index in the file asks for.
 """
 
 import collections
+import math
 import pickle
-from typing import IO, Any
+import re
+from collections.abc import Callable
+from types import SimpleNamespace
+from typing import IO, Any, ClassVar
 
 import numpy as np
 
 from mmossar.errors import InputError
+from mmossar.formats.bounded import MAX_EXPANSION, room
+
+OBJECT = 64  # bytes that any object counts for
+CONTAINERS = (dict, frozenset, list, set, tuple)
 
 
 class _DType:
     """A dtype of numbers or text. Of its pickled state, only the byte order counts."""
 
     def __init__(self, code: str, *_: Any) -> None:
-        self.plain = np.dtype(str(code))
-        if self.plain.kind not in 'biufSU':
-            raise _refusal(f'an array of {self.plain}')
+        if not re.fullmatch(r'[<>|=]?[biufSU]\d+', code):
+            raise _refusal(f'an array of the type {code[:40]!r}')
+        self.plain = np.dtype(code)
 
     def __setstate__(self, state: tuple) -> None:
         self.plain = self.plain.newbyteorder(state[1])
@@ -63,7 +72,73 @@ ALLOWED: dict[str, Any] = {
 }
 
 
-class _Unpickler(pickle.Unpickler):
+class _Opcodes(dict):
+    def __missing__(self, code: int) -> None:
+        raise ValueError(f'it has the byte {code} where an instruction belongs')
+
+
+def _making_a_tuple(load: Callable) -> Callable:
+    def weighed(self: '_Unpickler') -> None:
+        load(self)
+        self.weigh(self.stack[-1])
+
+    return weighed
+
+
+def _taking_a_tuple(load: Callable) -> Callable:
+    def checked(self: '_Unpickler') -> None:
+        if type(self.stack[-1]) is not tuple:
+            raise ValueError('it builds an object from something other than a tuple')
+        load(self)
+
+    return checked
+
+
+class _Unpickler(pickle._Unpickler):
+    """It counts an object each time that it is used, since a few bytes can name a large one again.
+
+    All that is hashed or passed to a call lies in a tuple, so tuples are weighed as they are made.
+    """
+
+    stack: list
+    read: Callable[[int], bytes]
+
+    def __init__(self, stream: IO[bytes], size: int) -> None:
+        # A read takes memory for the length asked, which the file declares.
+        bounded = SimpleNamespace(
+            read=lambda n: stream.read(min(n, size)), readline=stream.readline
+        )
+        super().__init__(bounded, encoding='latin1')
+        self.room = room(size)
+
+    def weigh(self, value: Any) -> None:
+        self.room -= OBJECT
+        if isinstance(value, str | bytes | bytearray):
+            self.room -= len(value)
+        elif isinstance(value, np.ndarray):
+            self.room -= value.nbytes or OBJECT * math.prod(filter(None, value.shape))
+        elif isinstance(value, CONTAINERS):
+            for item in (*value, *value.values()) if isinstance(value, dict) else value:
+                self.weigh(item)
+        if self.room < 0:
+            raise InputError(
+                f'the pickle repeats its parts, and expands past the limit of {MAX_EXPANSION} '
+                'times its size. Save each clip once.'
+            )
+
+    def load_bytearray8(self) -> None:
+        """Take memory for the bytes that are there, not for those announced."""
+        self.stack.append(bytearray(self.read(int.from_bytes(self.read(8), 'little'))))
+
+    dispatch: ClassVar[dict[int, Callable]] = _Opcodes(pickle._Unpickler.dispatch)  # type: ignore[assignment]
+    dispatch[pickle.BYTEARRAY8[0]] = load_bytearray8
+    for code in pickle.TUPLE + pickle.TUPLE1 + pickle.TUPLE2 + pickle.TUPLE3:
+        dispatch[code] = _making_a_tuple(dispatch[code])
+    for code in pickle.REDUCE + pickle.BUILD:
+        dispatch[code] = _taking_a_tuple(dispatch[code])
+    for code in pickle.INST + pickle.OBJ + pickle.NEWOBJ + pickle.NEWOBJ_EX:
+        del dispatch[code]
+
     def find_class(self, module: str, name: str) -> Any:
         key = f'{module}.{name}'.replace('numpy._core', 'numpy.core')
         key = key.replace('__builtin__', 'builtins')
@@ -79,5 +154,8 @@ def _refusal(what: str) -> InputError:
     )
 
 
-def load(stream: IO[bytes]) -> Any:
-    return _Unpickler(stream, encoding='latin1').load()
+def load(stream: IO[bytes], size: int) -> Any:
+    unpickler = _Unpickler(stream, size)
+    content = unpickler.load()
+    unpickler.weigh(content)
+    return content

@@ -1,14 +1,16 @@
 """UTD-MHAD (Chen, Jafari and Kehtarnavaz, ICIP 2015), as distributed."""
 
-import io
 from collections.abc import Iterator
 
 import numpy as np
 
 from mmossar.formats.clip import Clip, one_person, sides
+from mmossar.formats.matlab import read_matrix
 from mmossar.formats.reader import Reader
 from mmossar.formats.sources import File
 from mmossar.registry import READERS
+
+MAX_UNPACKED = 2**23
 
 
 @READERS.register_module()
@@ -20,16 +22,11 @@ class UTD(Reader):
     max_bytes = 2**20  # It is compressed inside. The largest real file has 32 kB.
 
     def read(self, file: File) -> Iterator[Clip]:
-        from scipy.io import matlab
-
-        try:
-            content = matlab.loadmat(io.BytesIO(file.content()), variable_names=['d_skel'])
-        except (matlab.MatReadError, OSError) as error:
-            raise ValueError(error) from None
+        poses = read_matrix(file.content(), 'd_skel', MAX_UNPACKED)
         action, subject, trial = map(int, self.groups(file))
         yield Clip(
             f'a{action}_s{subject}_t{trial}',
-            one_person(np.atleast_3d(content['d_skel']).transpose(2, 0, 1), joints=20),
+            one_person(np.atleast_3d(poses).transpose(2, 0, 1), joints=20),
             label=action - 1,
             subject=subject,
             view=1,

@@ -5,10 +5,10 @@ import zipfile
 from pathlib import Path
 
 from mmossar.files import atomic_write
+from mmossar.formats.bounded import open_zip, read_member
 from mmossar.runtime.manifest import Manifest, parse
 
 MAX_BYTES = {'manifest.json': 2**26, 'graph.onnx': 2**31, 'weights.pt': 2**31}
-MAX_EXPANSION = 100  # times the file's size; weights hardly compress at all
 
 
 def write(path: Path, manifest: Manifest, graph: bytes, weights: bytes) -> None:
@@ -32,20 +32,6 @@ def read_graph(path: Path) -> bytes:
 
 
 def read(path: Path) -> tuple[Manifest, bytes, bytes]:
-    room = MAX_EXPANSION * path.stat().st_size
-    with zipfile.ZipFile(path) as archive:
-
-        def part(name: str) -> bytes:
-            if name not in archive.namelist():
-                raise KeyError(name)
-            info, limit = archive.getinfo(name), min(MAX_BYTES[name], room)
-            if info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-                raise ValueError(f'its {name} is compressed by a method other than deflate')
-            if info.file_size > limit:
-                raise ValueError(
-                    f'its {name} unpacks to {info.file_size:,} bytes, over the limit of {limit:,}'
-                )
-            with archive.open(info) as file:
-                return file.read(info.file_size)
-
-        return parse(part('manifest.json')), part('graph.onnx'), part('weights.pt')
+    with open_zip(str(path), 'it', path.stat().st_size) as archive:
+        manifest, graph, weights = (read_member(archive, *part) for part in MAX_BYTES.items())
+    return parse(manifest), graph, weights

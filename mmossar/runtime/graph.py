@@ -20,9 +20,13 @@ MAX_PADDING = 2  # a batch's longest clip over its shortest
 
 # What ONNX Runtime raises on bytes that are not a graph it can run.
 UNREADABLE = (
-    *(errors.Fail, errors.InvalidArgument, errors.InvalidGraph),
-    *(errors.InvalidProtobuf, errors.NotImplemented, errors.RuntimeException),
+    *(errors.EngineError, errors.EPFail, errors.Fail, errors.InvalidArgument, errors.InvalidGraph),
+    *(errors.InvalidProtobuf, errors.NoModel, errors.NoSuchFile, errors.NotImplemented),
+    errors.RuntimeException,
 )
+# A tensor that lies in another file names it under this key, which follows its length: 8, or the
+# last byte of a padded 8. JSON has neither byte, so no label is mistaken for it.
+EXTERNAL = (b'\x08location', b'\x00location')
 
 
 class Verdict(NamedTuple):
@@ -39,13 +43,23 @@ class Graph:
     """An inference session. ``threads`` defaults to ``OMP_NUM_THREADS``, or else every core."""
 
     def __init__(self, graph: bytes, threads: int | None = None) -> None:
+        if any(key in graph for key in EXTERNAL):
+            raise Unsupported(
+                'the graph takes weights from another file, so it was not opened. '
+                'Use one that `mmossar export` wrote, which holds its own.'
+            )
         options = onnxruntime.SessionOptions()
+        options.add_session_config_entry('session.load_model_format', 'ONNX')
         options.intra_op_num_threads = threads or _default_threads()
         options.log_severity_level = 4  # Failures come back as exceptions.
         # Idle threads that spin would take the cores of a pose estimator beside us.
         options.add_session_config_entry('session.force_spinning_stop', '1')
         self.session = onnxruntime.InferenceSession(
-            graph, options, ['CPUExecutionProvider'], enable_fallback=False
+            graph,
+            options,
+            ['CPUExecutionProvider'],
+            enable_fallback=False,
+            read_config_from_model=False,
         )
         if set(OUTPUTS) - {output.name for output in self.session.get_outputs()} == {'known'}:
             raise Unsupported(

@@ -8,6 +8,8 @@ from typing import Any
 from mmossar.errors import InputError
 from mmossar.registry import LAYOUTS
 
+MAX_JOINTS = 1000
+
 
 @dataclass(frozen=True)
 class Layout:
@@ -35,6 +37,11 @@ class Layout:
     name: str = field(default='custom', compare=False)
 
     def __post_init__(self) -> None:
+        if len(self.joints) > MAX_JOINTS:
+            raise InputError(
+                f'Layout {self.name} has {len(self.joints):,} joints, over the limit of '
+                f'{MAX_JOINTS:,}. Keep those that show the action.'
+            )
         joints = tuple(map(str, self.joints))
         if len(set(joints)) != len(joints):
             raise InputError(f'Layout {self.name}: a joint name repeats. Give each its own.')
