@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from mmossar import memory
-from mmossar.benchmark import speed
+from mmossar.benchmark import speed, speed_peak
 from mmossar.benchmark.speed_peer import load_peer
 from mmossar.cli import main
 
@@ -49,6 +49,7 @@ def workspace(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, 'path', list(sys.path))
     monkeypatch.setattr(memory, 'keep_freed_memory', lambda: None)
+    monkeypatch.setattr(speed_peak, 'SIZES', [64])
     yield
     sys.modules.pop('peers', None)
 
@@ -76,6 +77,35 @@ def test_without_a_peer_there_are_no_ratios(tmp_path):
     result = json.loads((tmp_path / 'speed.json').read_text())
     assert result['train_ratio'] is result['infer_ratio'] is result['peer'] is None
     assert 0 < result['load_share'] < 1
+
+
+def test_the_share_of_the_peak_is_the_counted_operations_over_the_time(tmp_path, capsys):
+    assert command('--out', 'speed.json') == 0
+    ours = json.loads((tmp_path / 'speed.json').read_text())['ours']
+    rate = ours['train_flops'] / ours['train_seconds']
+    assert ours['train_peak_share'] == pytest.approx(rate / ours['train_peak_flops'])
+    assert 2 < ours['train_flops'] / ours['infer_flops'] < 5
+    assert f'{ours["train_peak_share"]:.0%} of the matmul peak' in capsys.readouterr().out
+
+
+def test_products_count_alike_in_place():
+    a, b, total = torch.ones(2, 3, 5), torch.ones(2, 5, 7), torch.ones(2, 3, 7)
+    counts = [speed.flops(lambda f=f: f(a, b)) for f in (torch.bmm, total.baddbmm_)]
+    assert counts == [2 * 2 * 3 * 5 * 7] * 2
+
+
+def test_amp_and_compile_reach_our_training_step_alone(monkeypatch):
+    halves, peer = [], load_peer('peers:Net', {})
+
+    def note(forward, **_):
+        return lambda *inputs: (halves.append(torch.is_autocast_enabled('cpu')), forward(*inputs))[
+            1
+        ]
+
+    monkeypatch.setattr(torch, 'compile', note)
+    peer.model.wrap = lambda logits: halves.append(logits.dtype) or logits
+    speed.measure('one.py', peer, batch=2, repeats=1, amp=True, compile=True)
+    assert halves == [False, True, *[True, torch.float32, torch.float32] * 2]
 
 
 def test_the_peer_trains_and_infers_on_the_usual_input():

@@ -2,9 +2,9 @@
 
 import os
 import tempfile
-import time
 from collections import defaultdict
 from collections.abc import Callable
+from contextlib import ExitStack
 from functools import partial
 from itertools import accumulate
 from statistics import median
@@ -17,9 +17,11 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from tqdm import tqdm
 
+from mmossar.benchmark.speed_peak import flops, matmul_peak, seconds
 from mmossar.benchmark.speed_peer import Peer
 from mmossar.datasets.clips import Clips
 from mmossar.datasets.store import write_store
+from mmossar.engine.compiling import check_compiler, compiled
 from mmossar.engine.config import compose
 from mmossar.engine.launch import get_device
 from mmossar.formats.clip import Clip
@@ -32,17 +34,21 @@ CLASSES, TWO_PERSON_CLASSES = 60, 11
 class Side:
     """One of the timed models. ``logits`` runs it on a transformed batch."""
 
+    amp = False  # whether training is in bfloat16
+
     def __init__(self, model: nn.Module, logits: Callable[[Batch], Tensor]) -> None:
         self.model, self.logits = model, logits
         self.optimizer = torch.optim.SGD(
             model.parameters(), lr=0.01, momentum=0.9, nesterov=True, weight_decay=4e-4
         )
 
-    def train(self, batch: Batch) -> None:
+    def train(self, batch: Batch, update: bool = True) -> None:
         self.model.train()
-        logits = self.logits(batch)
+        with torch.autocast(get_device(), torch.bfloat16, enabled=self.amp):
+            logits = self.logits(batch)
         F.cross_entropy(logits, batch.labels % logits.shape[1]).backward()
-        self.optimizer.step()
+        if update:
+            self.optimizer.step()
         self.optimizer.zero_grad()
 
     @torch.no_grad()
@@ -85,21 +91,22 @@ def _recognizer(cfg: Config) -> Any:
     return RECOGNIZERS.build(dict(type='MultiStream', **parts, **shape))
 
 
-def _seconds(work: Callable[[], Any]) -> float:
-    finish = torch.cuda.synchronize if get_device() == 'cuda' else lambda: None
-    finish()
-    start = time.perf_counter()
-    work()
-    finish()
-    return time.perf_counter() - start
-
-
-def measure(backbone: str, peer: Peer | None, batch: int, repeats: int) -> dict[str, Any]:
+def measure(
+    backbone: str,
+    peer: Peer | None,
+    batch: int,
+    repeats: int,
+    amp: bool = False,
+    compile: bool = False,
+) -> dict[str, Any]:
     """Time both models in turn on the same clips, ``repeats`` times after a warm-up.
+
+    ``amp`` and ``compile`` act as in training: on our training step, and on nothing else.
 
     Returns:
         What ``speed.json`` holds: medians, and ratios of the peer's figure to ours.
     """
+    check_compiler(compile)
     torch.manual_seed(0)
     cfg = compose(backbones=backbone, methods='softmax', schedules='sgd')
     network = _recognizer(cfg).to(get_device())
@@ -109,9 +116,12 @@ def measure(backbone: str, peer: Peer | None, batch: int, repeats: int) -> dict[
         sides['peer'] = Side(peer, lambda x: peer(x.poses.permute(0, 4, 2, 3, 1).contiguous()))
 
     rounds: dict[str, list[float]] = defaultdict(list)
+    dtypes = dict(train=torch.bfloat16 if amp else torch.float32, infer=torch.float32)
+    rates = dict.fromkeys(dtypes.values(), 0.0)
     with (
         tempfile.TemporaryDirectory() as folder,
         tqdm(desc='Timing', total=(1 + repeats) * len(sides), leave=False) as progress,
+        ExitStack() as stack,
     ):
         clips = ntu_like_clips(folder, batch)
 
@@ -119,15 +129,21 @@ def measure(backbone: str, peer: Peer | None, batch: int, repeats: int) -> dict[
             return network.data_preprocessor.train()(clips.batch())['batch']
 
         loaded, peaks = load(), {}
-        for name, side in reversed(sides.items()):  # A peer that cannot run fails at once.
+        rehearse = partial(sides['ours'].train, loaded, update=False)
+        counts = dict(train=flops(rehearse), infer=flops(partial(sides['ours'].infer, loaded)))
+        sides['ours'].amp = amp
+        stack.enter_context(compiled(network, compile))
+        compiling = seconds(rehearse) if compile else None
+        for name, side in sides.items():
             peaks[name] = side.peak_bytes(loaded)
             side.infer(loaded)
             progress.update()
         for _ in range(repeats):
-            rounds['load'].append(_seconds(load))
+            rounds['load'].append(seconds(load))
+            rates = {dtype: max(rate, matmul_peak(dtype)) for dtype, rate in rates.items()}
             for name, side in sides.items():
-                rounds[f'{name}_train'].append(_seconds(partial(side.train, loaded)))
-                rounds[f'{name}_infer'].append(_seconds(partial(side.infer, loaded)))
+                rounds[f'{name}_train'].append(seconds(partial(side.train, loaded)))
+                rounds[f'{name}_infer'].append(seconds(partial(side.infer, loaded)))
                 progress.update()
 
     figures = {
@@ -143,8 +159,14 @@ def measure(backbone: str, peer: Peer | None, batch: int, repeats: int) -> dict[
     ratios = dict(
         train_ratio='train_seconds', infer_ratio='infer_seconds', memory_ratio='peak_bytes'
     )
+    for work, dtype in dtypes.items():
+        ours[f'{work}_flops'], ours[f'{work}_peak_flops'] = counts[work], rates[dtype]
+        ours[f'{work}_peak_share'] = counts[work] / ours[f'{work}_seconds'] / rates[dtype]
     return dict(
         backbone=backbone,
+        amp=amp,
+        compile=compile,
+        compile_seconds=compiling,
         **{ratio: theirs[key] / ours[key] if theirs else None for ratio, key in ratios.items()},
         ours=ours,
         peer=dict(theirs, name=peer.name) if theirs and peer else None,

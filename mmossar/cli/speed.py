@@ -29,6 +29,8 @@ def configure(parser: ArgumentParser) -> None:
     add('--batch', type=int, default=32, help='clips in a step (default: 32)')
     add('--threads', type=int, help="for both models (default: torch's)")
     add('--repeats', type=int, default=5, help='timed rounds, after a warm-up (default: 5)')
+    add('--amp', action='store_true', help="take mmossar's training step in bfloat16")
+    add('--compile', action='store_true', help="compile mmossar's training step")
     add('--default-malloc', action='store_true', help='let both models return freed memory')
     add('--out', type=Path, metavar='FILE', help='also write the figures as JSON')
 
@@ -51,9 +53,8 @@ def run(args: Namespace) -> None:
         torch.set_num_threads(count('--threads', args.threads))
     if not args.default_malloc:
         keep_freed_memory()
-    result = measure(
-        args.backbone, peer, count('--batch', args.batch), count('--repeats', args.repeats)
-    )
+    sizes = count('--batch', args.batch), count('--repeats', args.repeats)
+    result = measure(args.backbone, peer, *sizes, args.amp, args.compile)
     print(_table(result))
     if args.out:
         write_json(args.out, dict(result, default_malloc=args.default_malloc))
@@ -63,12 +64,24 @@ def _table(result: dict[str, Any]) -> str:
     sides = [result['ours'], *filter(None, [result['peer']])]
     titles = ['mmossar', 'peer', 'peer/ours'] if result['peer'] else ['mmossar']
     lines = [
-        '{backbone}, float32, {device}, threads: {threads}; {batch} clips a step, '
+        '{backbone}, {device}, threads: {threads}; {batch} clips a step, '
         '{two_person_clips} with two people'.format(**result),
         ' ' * 18 + ''.join(f'{title:>11}' for title in titles),
     ]
     for title, key, unit, ratio in ROWS:
         cells = ''.join(f'{side[key] * unit:>11,.1f}' for side in sides)
         lines.append(f'{title:<18}{cells}' + (f'{result[ratio]:>11.2f}' if result['peer'] else ''))
+    for work, title in ('train', 'A training step'), ('infer', 'Inference'):
+        flops, share, peak = (
+            result['ours'][f'{work}_{key}'] for key in ('flops', 'peak_share', 'peak_flops')
+        )
+        lines.append(
+            f'{title} is {flops / 1e9:,.2f} GFLOP, at {share:.0%} '
+            f'of the matmul peak of {peak / 1e9:,.1f} GFLOP/s.'
+        )
+    if result['amp']:
+        lines.append("mmossar's training step is in bfloat16, and all else in float32.")
+    if result['compile']:
+        lines.append(f"mmossar's training step was compiled, in {result['compile_seconds']:.0f} s.")
     lines.append(f'Loading and augmenting take {result["load_share"]:.2%} of a training step.')
     return '\n'.join(lines)

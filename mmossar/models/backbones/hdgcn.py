@@ -9,7 +9,7 @@ from torch.nn import functional as F
 
 from mmossar.models.backbones.base import STRIDES, WIDTHS, Backbone, Block, stages
 from mmossar.models.backbones.layers import FourBranches, Pointwise, PointwiseNorm, fan_out
-from mmossar.models.backbones.norm import Copies, Norm, cells, sum_rows, track
+from mmossar.models.backbones.norm import Copies, Norm, cells, sum_rows, track, tuned
 from mmossar.models.backbones.official import Official
 from mmossar.registry import BACKBONES
 from mmossar.skeleton import Layout
@@ -29,11 +29,14 @@ def nearest(points: Tensor, count: int) -> Tensor:
     return closeness.topk(count, sorted=False).indices.mT
 
 
-class _Summarise(torch.autograd.Function):
-    """Pass [R, C, T, V] on, with its sums and squared sums [R, C] and its peaks [R, C, V].
+def _summarised(x: Tensor) -> tuple[Tensor, ...]:
+    """Pass [R, C, T, V] on, with its sums and squared sums [R, C] and its peaks [R, C, V]."""
+    wide = at_least_float(x)
+    return x, wide.sum((2, 3)), wide.square().sum((2, 3)), x.amax(2)
 
-    All their gradients are added in place to that of the first result, so give it one user.
-    """
+
+class _Summarise(torch.autograd.Function):
+    """``_summarised``, with all gradients added in place to the first's, so give it one user."""
 
     @staticmethod
     def forward(ctx: Any, x: Tensor) -> tuple[Tensor, ...]:
@@ -89,7 +92,7 @@ class PeakNorm(nn.BatchNorm2d):
         """Return the normalised peaks [R, C, V], and x with its scale [C] and shift [C]."""
         signs = self.signs()
         if self.training:
-            x, sums, squares, peaks = _Summarise.apply(x)
+            x, sums, squares, peaks = _Summarise.apply(x) if tuned(self) else _summarised(x)
             count = cells(x, copies)
             mean = sum_rows(sums, copies) / count
             var = (sum_rows(squares, copies) / count - mean.square()).clamp(min=0)

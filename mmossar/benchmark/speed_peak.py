@@ -1,0 +1,42 @@
+"""How much of this machine's arithmetic a model uses."""
+
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import torch
+from torch.utils.flop_counter import FlopCounterMode
+
+from mmossar.engine.launch import get_device
+
+SIZES, LONG_ENOUGH = (256, 512, 1024, 2048, 4096, 8192), 0.02
+
+
+def seconds(work: Callable[[], Any]) -> float:
+    finish = torch.cuda.synchronize if get_device() == 'cuda' else lambda: None
+    finish()
+    start = time.perf_counter()
+    work()
+    finish()
+    return time.perf_counter() - start
+
+
+def flops(work: Callable[[], Any]) -> int:
+    """Count the operations in the matrix products and convolutions that ``work`` runs."""
+    in_place = {torch.ops.aten.baddbmm_: lambda _, a, b, **__: 2 * a.numel() * b[-1]}
+    with FlopCounterMode(display=False, custom_mapping=in_place) as counter:
+        work()
+    return counter.get_total_flops()
+
+
+def matmul_peak(dtype: torch.dtype) -> float:
+    """The best FLOP/s of square products, which grow until one takes ``LONG_ENOUGH`` seconds."""
+    best = 0.0
+    for size in SIZES:
+        square = torch.rand(size, size, dtype=dtype, device=get_device())
+        spent = min(seconds(partial(torch.mm, square, square.T)) for _ in range(3))
+        best = max(best, 2 * size**3 / spent)
+        if spent > LONG_ENOUGH:
+            break
+    return best
