@@ -30,18 +30,19 @@ def _import_plugins() -> None:
 
 
 class Registry(root.Registry):
-    """A registry that fills itself from every module of one package, and from plugins.
+    """A registry that fills itself from every module of its packages, and from plugins.
 
     It builds registered names alone, whichever scope is current. It never imports a dotted
     ``type``, so a stored config cannot run code.
     """
 
-    def __init__(self, name: str, package: str, parent: root.Registry | None = None) -> None:
+    def __init__(self, name: str, *packages: str, parent: root.Registry | None = None) -> None:
         super().__init__(name, parent=parent, scope=SCOPE)
-        self.package = package
+        self.packages = packages
 
     def import_from_location(self) -> None:
-        _import_package(self.package)
+        for package in self.packages:
+            _import_package(package)
         _import_plugins()
 
     def names(self) -> list[str]:
@@ -97,13 +98,14 @@ class ModelKind(Registry):
         MODELS.register_module(module_name, force, module)
 
 
-MODELS = Registry('models', 'mmossar.models', root.MODELS)
+MODELS = Registry('models', 'mmossar.models', parent=root.MODELS)
 BACKBONES = ModelKind('backbones', 'mmossar.models.backbones')
 HEADS = ModelKind('heads', 'mmossar.models.heads')
 LOSSES = ModelKind('losses', 'mmossar.models.losses')
-RECOGNIZERS = ModelKind('recognizers', 'mmossar.models.recognizers')
+RECOGNIZERS = ModelKind('recognizers', 'mmossar.models.recognizers', 'mmossar.models.adaptation')
 
 SCORERS = Registry('scorers', 'mmossar.scorers')
+THRESHOLDS = Registry('thresholds', 'mmossar.scorers')
 METRICS = Registry('metrics', 'mmossar.evaluation')
 DATASETS = Registry('datasets', 'mmossar.datasets')
 TRANSFORMS = Registry('transforms', 'mmossar.transforms')
@@ -119,6 +121,7 @@ KINDS = {
         LOSSES,
         RECOGNIZERS,
         SCORERS,
+        THRESHOLDS,
         METRICS,
         DATASETS,
         TRANSFORMS,

@@ -1,9 +1,17 @@
 """Checks of the numbers that a config or a caller gives. Each returns the value if it is right."""
 
 import math
+from collections.abc import Sequence
 from numbers import Integral, Real
+from typing import Any
 
 from mmossar.errors import InputError
+
+
+def one_of(setting: str, value: Any, choices: Sequence[Any]) -> Any:
+    if value not in choices:
+        raise InputError(f'{setting} is {value!r}. Choose from: {", ".join(map(str, choices))}.')
+    return value
 
 
 def count(setting: str, value: int) -> int:

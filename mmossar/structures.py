@@ -19,12 +19,15 @@ class Batch:
     """Clips padded to one length. A missing joint, person or frame is zero.
 
     Attributes:
-        poses: Joint positions, [N, M, T, V, C].
+        poses: Joint positions, [N, M, T, V, C]. Time is axis 2 of other inputs too: stored
+            features are [N, views, T, 1, D], and video is [N, 1, T, H, W, 3].
         lengths: Each clip's frames before padding, [N].
         present: Which person slots hold anybody, [N, M]. It stays on the host.
         labels: Known classes from 0, or ``UNKNOWN``, [N].
         ids: Each clip's place in its store, [N]. It stays on the host.
         total: The clips in this step on all ranks together.
+        target: In a step of an adaptation method, the target domain's clips, with no labels.
+        twin: The same clips augmented a second time, for a method that asks for it.
     """
 
     poses: Tensor
@@ -33,6 +36,8 @@ class Batch:
     labels: Tensor
     ids: Tensor
     total: int
+    target: 'Batch | None' = None
+    twin: 'Batch | None' = None
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -83,16 +88,20 @@ class Outputs:
 class Epoch:
     """Given to every part of a network that has a ``start_epoch`` method.
 
-    It is given once more when training ends, with ``index`` equal to ``total``.
+    It is given once more when a stage ends, with ``index`` equal to ``total``.
 
     Attributes:
         index: The epoch about to start, from 0.
-        total: The epochs in the run.
+        total: The epochs in a stage.
         labels: The label of each training clip.
         embed: Runs a recognizer in evaluation mode on the training clips at these places.
+        embed_target: The same, on all the unlabelled target clips.
+        stage: The stage of training, from 0. Most methods have one.
     """
 
     index: int
     total: int
     labels: Tensor
     embed: Callable[[Any, Tensor], Outputs]
+    embed_target: Any = None
+    stage: int = 0

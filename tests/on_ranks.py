@@ -14,11 +14,14 @@ from mmossar.engine.runner import Runner
 from mmossar.engine.testing import evaluate
 from mmossar.engine.training import set_up, train
 
+PARTS = tiny.EACH_PART + [(method, tiny.BACKBONES[0]) for method in tiny.ADAPTERS]
+RESUMED = dict(crossmax=2, coloseo=4, cevt=2)
+
 
 def each_part(store, folder):
     """This rank's trained weights, for each method and each backbone."""
     found = {}
-    for method, backbone in tiny.EACH_PART:
+    for method, backbone in PARTS:
         cfg = tiny.config(store, folder / f'{method}-{backbone}', method, backbone)
         experiment, network, _ = set_up(cfg, False, dist.get_world_size())
         Runner(experiment, network, Path(cfg.work_dir), 'pytorch').train()
@@ -26,33 +29,41 @@ def each_part(store, folder):
     return found
 
 
-def one_step(store, folder):
+def one_step(store, folder, method='crossmax', stage=0):
     """The losses and the gradients of one step, with nothing random and no batch statistics."""
-    experiment = resolve(tiny.config(store, folder / 'step', 'crossmax'))
+    experiment = resolve(tiny.config(store, folder / 'step', method))
     network = experiment.build_model().eval()
     launcher = 'pytorch' if dist.is_distributed() else 'none'
     wrapped = Runner(experiment, network, folder / 'step', launcher).model
-    batch = next(iter(TrainLoader(experiment.data.train, 8, seed=0)))
-    losses = wrapped(**network.data_preprocessor(batch), mode='loss')
+    network.stage, data = stage, experiment.data
+    batch = next(iter(TrainLoader(data.train, 8, seed=0, target=data.target)))
+    losses = wrapped(**network.data_preprocessor(batch, training=True), mode='loss')
     sum(losses.values()).backward()
     return losses | {name: p.grad for name, p in network.named_parameters()}
+
+
+def steps(store, folder):
+    """With two spans, COLOSEO's wrong order is not random either."""
+    runs = ('crossmax', 0), ('dann', 0), ('coloseo', 0), ('coloseo', 1)
+    return {f'{method}{stage}': one_step(store, folder, method, stage) for method, stage in runs}
 
 
 def scores(store, folder):
     cfg = tiny.config(store, folder, 'crossmax')
     verdicts = evaluate(cfg, folder / 'trained/final.pth', ['KNN', 'ViM'])
-    return {name: [torch.tensor(part) for part in each] for name, each in verdicts.items()}
+    return {name: [torch.tensor(part) for part in each[:3]] for name, each in verdicts.items()}
 
 
 def step_and_scores(store, folder):
-    return dict(step=one_step(store, folder), scores=scores(store, folder))
+    return dict(steps=steps(store, folder), scores=scores(store, folder))
 
 
 def also_resume(store, folder):
-    train(tiny.config(store, folder / 'unbroken', 'crossmax'), launcher='pytorch')
-    for _ in range(3):
-        tiny.train_one_epoch(tiny.config(store, folder / 'broken', 'crossmax'), 'pytorch')
-        dist.barrier()
+    for method, epochs in RESUMED.items():
+        train(tiny.config(store, folder / method / 'unbroken', method), launcher='pytorch')
+        for _ in range(epochs + 1):
+            tiny.train_one_epoch(tiny.config(store, folder / method / 'broken', method), 'pytorch')
+            dist.barrier()
     return step_and_scores(store, folder)
 
 

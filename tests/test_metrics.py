@@ -68,7 +68,7 @@ def test_infinite_scores_rank_like_any_other():
 @pytest.mark.parametrize('labels, acc', [([0, 1], 50), ([-1, -1], None), ([], None)])
 def test_a_metric_that_needs_both_kinds_of_clip_is_undefined_with_one(labels, acc):
     clips = labels, [0] * len(labels), range(len(labels))
-    found = open_set_metrics(*clips)
+    found = open_set_metrics(*clips, threshold=0)
     assert sorted(found) == METRICS.names() and found['acc'] == acc
     assert [found[name] for name in ('auroc', 'aupr', 'fpr95', 'oscr')] == [None] * 4
     assert [curve(*clips) for curve in (roc_curve, pr_curve, oscr_curve)] == [None] * 3

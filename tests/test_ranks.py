@@ -39,7 +39,7 @@ def folder(motions, tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize('part', tiny.EACH_PART, ids='-'.join)
+@pytest.mark.parametrize('part', on_ranks.PARTS, ids='-'.join)
 def test_two_ranks_train_one_network(part, folder):
     first, second = (torch.load(folder / f'2-{rank}.pt')['parts'][part] for rank in (0, 1))
 
@@ -49,10 +49,10 @@ def test_two_ranks_train_one_network(part, folder):
 
 @pytest.mark.parametrize('ranks', [2, 3])
 def test_the_losses_see_the_whole_batch_on_any_number_of_ranks(ranks, folder, motions, tmp_path):
-    alone = on_ranks.one_step(motions, tmp_path)
+    alone = on_ranks.steps(motions, tmp_path)
 
-    assert alone['loss_mmd'] > 0
-    assert_close(torch.load(folder / f'{ranks}-1.pt')['step'], alone, rtol=1e-3, atol=1e-4)
+    assert alone['crossmax0']['loss_mmd'] > 0 and alone['coloseo1']['loss_cross'] > 0
+    assert_close(torch.load(folder / f'{ranks}-1.pt')['steps'], alone, rtol=1e-3, atol=1e-4)
 
 
 @pytest.mark.parametrize('ranks', [2, 3])
@@ -60,8 +60,10 @@ def test_a_checkpoint_scores_the_same_on_any_number_of_ranks(ranks, folder, moti
     assert_close(torch.load(folder / f'{ranks}-0.pt')['scores'], on_ranks.scores(motions, folder))
 
 
-def test_three_ranks_resume_exactly(folder):
-    broken, unbroken = (tiny.weights(folder / run / 'final.pth') for run in ('broken', 'unbroken'))
+@pytest.mark.parametrize('method', on_ranks.RESUMED)
+def test_three_ranks_resume_exactly(method, folder):
+    runs = (folder / method / run / 'final.pth' for run in ('broken', 'unbroken'))
+    broken, unbroken = map(tiny.weights, runs)
 
     assert_close(broken, unbroken, rtol=0, atol=0)
 

@@ -6,8 +6,16 @@ from mmossar.datasets.synthetic import data_settings
 from mmossar.engine.checkpoint import LAST, Checkpoint
 from mmossar.engine.config import compose, fragment, override, shipped
 from mmossar.engine.training import train
+from mmossar.registry import RECOGNIZERS
 
-METHODS = shipped('_base_/methods')
+
+def adapts(method):
+    kind = RECOGNIZERS.find(fragment('methods', method).method.get('type', 'MultiStream'))
+    return kind.__module__.startswith('mmossar.models.adaptation')
+
+
+ADAPTERS = list(filter(adapts, shipped('_base_/methods')))
+METHODS = [name for name in shipped('_base_/methods') if name not in ADAPTERS]
 BACKBONES = [name for name in shipped('_base_/backbones') if name.endswith('_small')]
 # One method for each way to train. The others differ from these in their scorer alone.
 RECIPES = list({str(fragment('methods', name).method): name for name in METHODS}.values())
@@ -23,8 +31,25 @@ QUICK = {
 }
 
 
+def pair_settings(source, target=None, **changes):
+    """Two domains of synthetic clips. By default the target is the source, with all its actions."""
+    data = data_settings(str(source))
+    return (
+        dict(
+            {key: data[key] for key in ('layout', 'split', 'splits')},
+            type='DomainData',
+            spans=2,
+            domains=dict(old=dict(store=str(source)), new=dict(store=str(target or source))),
+            protocol='move',
+            protocols=dict(move=dict(train='old:train', target='new:train', test='new:test')),
+        )
+        | changes
+    )
+
+
 def config(store, work_dir, method='softmax', backbone='ctrgcn_small', options=()):
-    settings = dict(data=data_settings(str(store)), work_dir=str(work_dir))
+    data = pair_settings(store) if method in ADAPTERS else data_settings(str(store))
+    settings = dict(data=data, work_dir=str(work_dir))
     cfg = compose(settings, backbones=backbone, methods=method, schedules='short')
     return override(cfg, QUICK | dict(options))
 

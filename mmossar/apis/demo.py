@@ -27,6 +27,7 @@ def demo(folder: Path, options: Mapping[str, Any]) -> dict[str, Verdicts]:
     cfg = compose(settings, backbones='ctrgcn_small', methods='crossmax', schedules='short')
     cfg = override(cfg, options)
     verdicts = evaluate(cfg, train(cfg), ['SoftMax'])
+    scored = {name: each[:3] for name, each in verdicts.items()}
     with atomic_write(folder / PLOT) as file:
-        overview(verdicts, 'Synthetic motions').savefig(file, format='png', dpi=120)
+        overview(scored, 'Synthetic motions').savefig(file, format='png', dpi=120)
     return verdicts

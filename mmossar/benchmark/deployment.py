@@ -124,7 +124,7 @@ def measure_plain(run: Run, data: OpenSetData) -> dict[str, float]:
         checkpoint = train(cfg)
         seconds = time.process_time() - start
         (verdicts,) = evaluate(cfg, checkpoint).values()
-    return _figures(*verdicts, seconds)
+    return _figures(*verdicts[:3], seconds)
 
 
 def _figures(labels: Any, classes: Any, scores: Any, seconds: float) -> dict[str, Any]:

@@ -16,7 +16,6 @@ from mmengine import Config
 
 from mmossar.benchmark.grid import Task
 from mmossar.benchmark.results import Cell, Embeddings, Keys, Result, Results
-from mmossar.datasets.openset import OpenSetData
 from mmossar.engine.checks import as_list
 from mmossar.engine.config import override
 from mmossar.engine.resolve import plain, resolve
@@ -33,8 +32,8 @@ def keys_of(task: Task, digest: str | None) -> Keys:
     data, cfg = task.experiment.data, task.experiment.cfg
     files = map(Path, [*as_list(cfg.get('load_from')), *as_list(cfg.get('official_weights'))])
     starts = [_file_hash(path, path.stat().st_mtime_ns) for path in files]
-    training = _hash(task.experiment.training, data.sides, data.classes, digest, *starts)
-    return Keys(training, _hash(training, task.scorer, list(data.names.values())))
+    training = _hash(task.experiment.training, data.sides, digest, *starts)
+    return Keys(training, _hash(training, task.scorer, data.classes_in_play))
 
 
 @functools.cache
@@ -91,10 +90,10 @@ class Job:
     def _train_and_score(self) -> None:
         cfg = Config(self.cfg, format_python_code=False)
         experiment = resolve(override(cfg, dict(work_dir=str(self.log.parent))))
-        if experiment.data.store.digest != self.digest:
-            raise InputError(f'{experiment.data.store.path} has changed. Run the grid again.')
+        if experiment.data.digest != self.digest:
+            raise InputError(f'{experiment.data.place} has changed. Run the grid again.')
         checkpoint = train(experiment.cfg, resume=True)
-        names, actions = _actions(experiment.data)
+        names, actions = experiment.data.actions()
         places = np.sort(np.random.default_rng(0).permutation(len(actions))[:EMBEDDED_CLIPS])
         missing = self.missing()
         outputs, judge = score(experiment, checkpoint, missing)
@@ -104,8 +103,8 @@ class Job:
         )
         for keys, scorer in missing.items():
             with _logging_errors():
-                result = Result(*judge(keys), actions, names, SCORERS.name_of(scorer['type']))
-                self.results.save(keys, result)
+                found, name = judge(keys), SCORERS.name_of(scorer['type'])
+                self.results.save(keys, Result(*found[:3], actions, names, name, found.threshold))
 
 
 @contextmanager
@@ -114,13 +113,6 @@ def _logging_errors() -> Iterator[None]:
         yield
     except Exception:
         traceback.print_exc()
-
-
-def _actions(data: OpenSetData) -> tuple[list[str], np.ndarray]:
-    """Every action's name, the known ones first, and each test clip's place among them."""
-    order = {label: i for i, label in enumerate(dict.fromkeys([*data.known, *data.classes]))}
-    actions = np.array([order[data.store.labels[clip]] for clip in data.test.ids])
-    return [data.names[label] for label in order], actions
 
 
 def gather_jobs(

@@ -58,6 +58,7 @@ class Result:
         actions: Each clip's true action, as a place in ``names``, [N].
         names: Every action's name. The first K are the known classes, in order.
         scorer: The scorer's registered name.
+        threshold: The least score of a known clip, if the run had a rule for it.
     """
 
     labels: np.ndarray
@@ -66,10 +67,11 @@ class Result:
     actions: np.ndarray
     names: list[str]
     scorer: str
+    threshold: float | None = None
 
     @property
     def metrics(self) -> dict[str, float | None]:
-        return open_set_metrics(self.labels, self.classes, self.scores)
+        return open_set_metrics(self.labels, self.classes, self.scores, self.threshold)
 
 
 @dataclass(frozen=True)
@@ -140,13 +142,17 @@ class Results:
     def save(self, keys: Keys, value: Result | Embeddings) -> None:
         path = self.result_file(keys) if isinstance(value, Result) else self.embeddings_file(keys)
         with atomic_write(path) as file:
-            np.savez_compressed(file, **vars(value))
+            np.savez_compressed(file, **{k: v for k, v in vars(value).items() if v is not None})
+
+
+def _value(array: np.ndarray) -> Any:
+    return array.tolist() if array.dtype.kind == 'U' or not array.ndim else array
 
 
 def _read(kind: type, path: Path) -> Any:
     try:
         with np.load(path) as arrays:
-            return kind(**{k: v.tolist() if v.dtype.kind == 'U' else v for k, v in arrays.items()})
+            return kind(**{name: _value(array) for name, array in arrays.items()})
     except (EOFError, TypeError, ValueError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(
             f'{path} is damaged ({error}). Delete it and run `mmossar benchmark` again.'

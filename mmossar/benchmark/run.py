@@ -34,7 +34,7 @@ def find_digests(tasks: Mapping[Cell, Task], needed: Collection[Cell]) -> dict[s
     digests: dict[str, str | None] = {}
     for place, data in {t.experiment.data.place: t.experiment.data for t in tasks.values()}.items():
         try:
-            digests[place] = data.store.digest
+            digests[place] = data.digest
         except InputError:
             if place in places:
                 raise

@@ -9,6 +9,8 @@ import torch
 from mmengine import dist
 
 from mmossar.datasets.store import ClipStore
+from mmossar.skeleton import Layout
+from mmossar.skeleton.convert import convert
 from mmossar.structures import Batch
 
 
@@ -17,16 +19,20 @@ class Clips:
     """Some of a store's clips.
 
     Attributes:
-        store: Where the poses are.
+        store: Where the poses, features or videos are.
         ids: Each clip's place in the store, [N].
         labels: Known classes from 0, or ``UNKNOWN``, [N].
         people: The person slots in a batch. A clip's further people are left out.
+        layout: The layout of a batch, if it may not be the store's.
+        domain: Sets the clips' names apart from those of another store.
     """
 
-    store: ClipStore
+    store: Any
     ids: np.ndarray
     labels: np.ndarray
     people: int
+    layout: Layout | None = None
+    domain: str = ''
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -38,41 +44,72 @@ class Clips:
     def metainfo(self) -> dict[str, str]:
         return dict(store=str(self.store.path))
 
+    @property
+    def names(self) -> list[str]:
+        prefix = self.domain and f'{self.domain}:'
+        return [prefix + self.store.names[clip] for clip in self.ids]
+
     def batch(self, total: int | None = None) -> Batch:
         """Gather all these clips, as one rank's share of a step of ``total`` clips."""
-        lengths = self.store.lengths[self.ids]
-        frame = len(self.store.layout.joints), self.store.coords
-        poses = np.zeros((len(self), self.people, lengths.max(), *frame), np.float32)
-        for row, clip in zip(poses, self.ids):
-            people = self.store[clip][: self.people]
-            row[: len(people), : people.shape[1]] = people
-        present = np.arange(self.people) < self.store.people[self.ids, None]
+        if isinstance(self.store, ClipStore):
+            poses, lengths, present = self._padded()
+        else:
+            poses = np.asarray(self.store.gather(self.ids))
+            lengths, present = np.full(len(self), poses.shape[2]), np.ones((len(self), 1), bool)
         integers = (torch.tensor(x, dtype=torch.long) for x in (lengths, self.labels, self.ids))
         frames, labels, ids = integers
         return Batch(
             torch.from_numpy(poses), frames, torch.tensor(present), labels, ids, total or len(self)
         )
 
+    def _padded(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        store, lengths = self.store, self.store.lengths[self.ids]
+        # The slots of stored features hold views, all of which the transforms may draw.
+        slots = store.people.max() if store.layout.name == 'frame' else self.people
+        frame = len(store.layout.joints), store.coords
+        poses = np.zeros((len(self), slots, lengths.max(), *frame), np.float32)
+        for row, clip in zip(poses, self.ids):
+            people = store[clip][:slots]
+            row[: len(people), : people.shape[1]] = people
+        if self.layout not in (None, store.layout):
+            poses = convert(poses, store.layout, self.layout, str(store.path))
+        return poses, lengths, np.arange(slots) < store.people[self.ids, None]
+
 
 class TrainLoader:
     """Shuffled steps of ``batch_size`` clips, shared among the ranks. The remainder is dropped.
 
     An epoch is one pass, or goes on through further shuffles until it has ``min_steps`` steps.
+    With a ``target``, each step has as many of its clips too, and a pass is over the longer list.
     The steps depend on the seed and the epoch alone, not on the number of ranks.
     """
 
-    def __init__(self, dataset: Clips, batch_size: int, seed: int, min_steps: int = 0) -> None:
-        self.dataset = dataset
-        self.batch_size = min(batch_size, len(dataset))
+    def __init__(
+        self,
+        dataset: Clips,
+        batch_size: int,
+        seed: int,
+        min_steps: int = 0,
+        target: Clips | None = None,
+    ) -> None:
+        self.dataset, self.target, self.batch_size = dataset, target, batch_size
         self.seed, self.min_steps = seed, min_steps
         self.epoch = 0
 
     def __len__(self) -> int:
-        return max(len(self.dataset) // self.batch_size, self.min_steps)
+        longest = max(len(self.dataset), len(self.target or ()))
+        return max(longest // self.batch_size, self.min_steps, 1)
 
     def __iter__(self) -> Iterator[Batch]:
+        source = self._steps(self.dataset, [self.seed, self.epoch])
+        if self.target is None:
+            return source
+        target = self._steps(self.target, [self.seed, self.epoch, 1])
+        return (replace(ours, target=theirs) for ours, theirs in zip(source, target))
+
+    def _steps(self, clips: Clips, entropy: list[int]) -> Iterator[Batch]:
         rank, ranks = dist.get_dist_info()
-        rng, clips = np.random.default_rng([self.seed, self.epoch]), len(self) * self.batch_size
-        shuffles = [rng.permutation(len(self.dataset)) for _ in range(0, clips, len(self.dataset))]
-        for step in np.concatenate(shuffles)[:clips].reshape(len(self), -1):
-            yield self.dataset[step[rank::ranks]].batch(self.batch_size)
+        rng, size = np.random.default_rng(entropy), min(self.batch_size, len(clips))
+        shuffles = [rng.permutation(len(clips)) for _ in range(0, len(self) * size, len(clips))]
+        for step in np.concatenate(shuffles)[: len(self) * size].reshape(len(self), -1):
+            yield clips[step[rank::ranks]].batch(size)

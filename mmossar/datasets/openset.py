@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from mmossar.datasets.base import Data, choose
 from mmossar.datasets.clips import Clips
 from mmossar.datasets.prepare import open_store
 from mmossar.datasets.store import ClipStore
@@ -16,17 +17,9 @@ from mmossar.skeleton import Layout
 from mmossar.structures import UNKNOWN
 
 
-def _choose(kind: str, name: Any, options: Mapping[str, Any]) -> Any:
-    if str(name) not in options:
-        raise InputError(f'data.{kind}={name} does not exist. Choose from: {", ".join(options)}.')
-    return options[str(name)]
-
-
 @DATASETS.register_module()
-class OpenSetData:
+class OpenSetData(Data):
     """Train on the known classes of one side of a protocol, and test on all of the other side.
-
-    Nothing is read until ``store``, ``train`` or ``test`` is used.
 
     Args:
         store: A folder's name under ``$MMOSSAR_DATA``, or a path.
@@ -56,10 +49,10 @@ class OpenSetData:
             raise InputError(
                 f'data.names has {len(names)} names for {len(classes)} classes. Give one for each.'
             )
-        self.sides = _choose('protocol', protocol, protocols)
+        self.sides = choose('protocol', protocol, protocols)
         self.classes = list(self.sides.get('classes', classes))
         self.names = dict(zip(classes, names or map(str, classes)))
-        known = set(_choose('split', split, splits)['known'])
+        known = set(choose('split', split, splits)['known'])
         self.known = sorted(known & set(self.classes))
         if len(self.known) < 2 or not known <= set(classes):
             raise InputError(
@@ -73,7 +66,6 @@ class OpenSetData:
 
     @cached_property
     def train(self) -> Clips:
-        """The known classes' training clips, less any that is a copy of a test clip."""
         store, clips = self.store, self._clips(self.sides['train'], self.known)
         clips = clips[~np.isin(store.originals[clips.ids], store.originals[self.test.ids])]
         if absent := [label for i, label in enumerate(self.known) if i not in clips.labels]:
@@ -94,6 +86,19 @@ class OpenSetData:
                 'Choose a protocol whose sides share no clip.'
             )
         return clips
+
+    @property
+    def digest(self) -> str:
+        return self.store.digest
+
+    @property
+    def classes_in_play(self) -> Any:
+        return self.classes, list(self.names.values())
+
+    def actions(self) -> tuple[list[str], np.ndarray]:
+        order = {label: i for i, label in enumerate(dict.fromkeys([*self.known, *self.classes]))}
+        actions = np.array([order[self.store.labels[clip]] for clip in self.test.ids])
+        return [self.names[label] for label in order], actions
 
     def _clips(self, subset: str, classes: Sequence[int | str]) -> Clips:
         store, wanted = self.store, set(classes)

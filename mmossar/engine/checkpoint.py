@@ -17,7 +17,7 @@ from mmossar.files import atomic_write
 VERSION = 1
 LAST = 'last.pth'
 FINAL = 'final.pth'
-FACTS = 'training', 'model', 'digest', 'epoch', 'clips', 'scorer'
+FACTS = 'training', 'model', 'digest', 'epoch', 'clips', 'scorer', 'stage', 'threshold'
 
 
 @dataclass(frozen=True)
@@ -28,12 +28,14 @@ class Checkpoint:
         training: What decided the weights: ``Experiment.training``.
         model: The recognizer's settings.
         digest: The hash of the store that it was trained on.
-        epoch: The epochs done.
+        epoch: The epochs done in this stage.
         state_dict: The recognizer's weights.
         clips: The names of its training clips.
         optimizer: The optimizer's state, in a run that is not finished.
         scorer: The fitted scorer's settings, in a finished one.
         scorer_state: That scorer's buffers.
+        stage: The stage of training, from 0.
+        threshold: That scorer's threshold, if the run had a rule for one.
     """
 
     training: dict[str, Any]
@@ -45,6 +47,8 @@ class Checkpoint:
     optimizer: dict[str, Any] = field(default_factory=dict)
     scorer: dict[str, Any] = field(default_factory=dict)
     scorer_state: dict[str, Tensor] = field(default_factory=dict)
+    stage: int = 0
+    threshold: float | None = None
 
     @dist.master_only
     def save(self, path: Path) -> None:

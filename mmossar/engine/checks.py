@@ -10,7 +10,7 @@ from mmengine.registry import HOOKS, OPTIM_WRAPPERS, OPTIMIZERS, PARAM_SCHEDULER
 from mmengine.runner import EpochBasedTrainLoop, set_random_seed
 from mmengine.utils import import_modules_from_strings
 
-import mmossar.engine.hooks  # noqa: F401 (registers them)
+from mmossar.engine import hooks, schedulers  # noqa: F401 (registers them)
 from mmossar.errors import InputError
 from mmossar.settings import amount, count
 

@@ -23,15 +23,18 @@ class EpochHook(Hook):
     priority = 'HIGH'
 
     def before_train_epoch(self, runner: Any) -> None:
-        entropy = [runner.seed, runner.epoch, runner.rank]
+        number = runner.stage * runner.max_epochs + runner.epoch
+        entropy = [runner.seed, number, runner.rank]
         set_random_seed(int(np.random.SeedSequence(entropy).generate_state(1)[0]))
-        runner.train_dataloader.epoch = runner.epoch
+        runner.train_dataloader.epoch = number
         clips = runner.train_dataloader.dataset
         epoch = Epoch(
             runner.epoch,
             runner.max_epochs,
             torch.tensor(clips.labels, device=runner.network.data_preprocessor.device),
             lambda network, places: extract(network, clips[places.numpy()]),
+            lambda network: extract(network, runner.experiment.data.target),
+            runner.stage,
         )
         for module in runner.network.modules():
             if hasattr(module, 'start_epoch'):

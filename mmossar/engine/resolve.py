@@ -1,5 +1,6 @@
 """Turn a config's fragments into the data, the network and the scorer that they describe."""
 
+import inspect
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -8,14 +9,26 @@ from typing import Any
 import torch
 from mmengine import Config
 
-from mmossar.datasets.openset import OpenSetData
+from mmossar.datasets.base import Data
 from mmossar.engine.checks import check_config
 from mmossar.engine.config import TRAINING_KEYS
 from mmossar.engine.launch import get_device
 from mmossar.errors import InputError
+from mmossar.kinds import check_takes
 from mmossar.models.recognizers import MultiStream
-from mmossar.registry import BACKBONES, DATASETS, HEADS, LOSSES, RECOGNIZERS, SCORERS, TRANSFORMS
+from mmossar.registry import (
+    BACKBONES,
+    DATASETS,
+    HEADS,
+    LOSSES,
+    RECOGNIZERS,
+    SCORERS,
+    THRESHOLDS,
+    TRANSFORMS,
+)
 from mmossar.scorers import Scorer
+
+RULE_SIDES = 'target', 'held'
 
 
 def plain(value: Any) -> Any:
@@ -27,6 +40,11 @@ def plain(value: Any) -> Any:
             f'The config cannot be stored: {error}. Use numbers, text, lists and dicts, '
             'and name parts by their registered `type`.'
         ) from None
+
+
+def without_rule(scorer: Mapping[str, Any]) -> dict[str, Any]:
+    """A scorer's own settings. Its ``threshold`` is the engine's to set."""
+    return {key: value for key, value in scorer.items() if key != 'threshold'}
 
 
 @dataclass(frozen=True)
@@ -41,28 +59,49 @@ class Experiment:
     """
 
     cfg: Config
-    data: OpenSetData
+    data: Data
     model: dict[str, Any]
     training: dict[str, Any]
 
-    def build_model(self) -> MultiStream:
-        """Build the recognizer with the weights that the config's seed gives, on the device."""
-        channels = self.data.layout.dims or self.data.store.coords
+    def build_model(self, initialise: bool = True) -> MultiStream:
+        """Build the recognizer on the device, with the seed's weights or its pretrained ones.
+
+        Weights that are about to be replaced need no ``initialise``, and so no download.
+        """
+        channels = self.data.layout.dims or self.data.train.store.coords
+        check_takes(BACKBONES.part_of(self.model['backbone']), self.data.layout, channels)
+        for transform in filter(None, self.model['transforms'].values()):
+            check_takes(TRANSFORMS.part_of(transform), self.data.layout, channels)
         torch.manual_seed(self.model['seed'])
         network = RECOGNIZERS.build(dict(self.model, channels=channels))
-        for part in network.backbones:  # Parts in OpenMMLab's style initialise on request.
+        for part in network.backbones if initialise else ():
             getattr(part, 'init_weights', lambda: None)()
         return network.to(get_device())
 
     def build_scorer(self, settings: Mapping[str, Any]) -> Scorer:
         """Build a scorer, if the method's head gives what it requires."""
-        scorer = SCORERS.build(settings)
+        scorer = SCORERS.build(without_rule(settings))
+        self.rule(settings)
         if missing := self._missing(scorer):
             raise InputError(
                 f'The scorer {settings["type"]} requires {missing[0]!r}, which '
                 f'{self.model["head"]["type"]} does not give. Choose another scorer or method.'
             )
         return scorer.eval()
+
+    def rule(self, settings: Mapping[str, Any]) -> Mapping[str, Any] | None:
+        """The rule for a scorer's threshold: its own, or Otsu's if there is a target domain."""
+        rule = settings.get('threshold') or ('target' in self.data.sides and dict(type='otsu'))
+        if not rule:
+            return None
+        needs = inspect.signature(THRESHOLDS.part_of(rule)).parameters.keys() & set(RULE_SIDES)
+        if lacking := needs - self.data.sides.keys():
+            raise InputError(
+                f'The threshold {rule["type"]} needs the side `{min(lacking)}`, which '
+                'data.protocol lacks. Add it, or choose another `scorer.threshold`.'
+            )
+        THRESHOLDS.build(rule, **dict.fromkeys(needs, torch.zeros(10_000)))
+        return rule
 
     def usable_scorers(self) -> list[str]:
         return [name for name in SCORERS.names() if not self._missing(SCORERS.find(name))]
@@ -77,14 +116,17 @@ def resolve(cfg: Config) -> Experiment:
     data = DATASETS.build({'type': 'OpenSetData', **cfg.data})
     method = dict(type='MultiStream', losses={}) | plain(cfg.method)
     method.pop('clip_grad', None)
+    backbone = plain(cfg.backbone)
+    transforms = backbone.pop('transforms', cfg.transforms)  # The schedule's are for skeletons.
     model: dict[str, Any] = dict(
         method,
-        backbone=cfg.backbone,
-        transforms={**cfg.transforms, 'condition': cfg.get('condition')},
+        backbone=backbone,
+        transforms={**transforms, 'condition': cfg.get('condition')},
         layout=data.layout.as_dict(),
         classes=len(data.known),
         people=data.people,
         frames=data.frames,
+        spans=data.spans,
         seed=cfg.randomness.seed,
     )
     for registry, parts in (
@@ -96,11 +138,10 @@ def resolve(cfg: Config) -> Experiment:
     ):
         for part in filter(None, parts):
             registry.part_of(part)
-    # The other splits, the class names and the store's place do not touch the weights.
-    training = {key: cfg.get(key) for key in TRAINING_KEYS if key != 'data'}
-    training['data'] = dict(
-        known=data.known,
-        side=data.sides['train'],
-        **{key: model[key] for key in ('layout', 'people', 'frames')},
-    )
+    if RECOGNIZERS.part_of(model).adapts and 'target' not in data.sides:
+        raise InputError(
+            f'{model["type"]} adapts to unlabelled clips, but the data has no `target`. Choose '
+            'another method, or a pair of domains: see `mmossar adapt` and docs/adaptation.md.'
+        )
+    training = {key: cfg.get(key) for key in TRAINING_KEYS} | dict(data=data.facts())
     return Experiment(cfg, data, plain(model), plain(training))

@@ -39,7 +39,7 @@ class BFloat16OptimWrapper(OptimWrapper):
 
 
 class Runner(mmengine.runner.Runner):
-    """Train ``network`` on an experiment's training clips, after any earlier ``progress``.
+    """Train ``network`` for one ``stage`` of an experiment, after any ``progress`` in it.
 
     It has no validation loop, so no test clip can steer a run.
     """
@@ -51,9 +51,11 @@ class Runner(mmengine.runner.Runner):
         work_dir: Path,
         launcher: str = 'none',
         progress: Checkpoint | None = None,
+        stage: int = 0,
     ) -> None:
         self.experiment, self.network, self.progress = experiment, network, progress
-        cfg = experiment.cfg
+        self.stage, cfg, data = stage, experiment.cfg, experiment.data
+        target = data.target if network.adapts else None
         settings = cfg.to_dict()
         optim_wrapper = settings['optim_wrapper']
         if cfg.get('amp'):
@@ -69,7 +71,7 @@ class Runner(mmengine.runner.Runner):
         super().__init__(
             network,
             str(work_dir),
-            TrainLoader(experiment.data.train, cfg.batch_size, cfg.randomness.seed, min_steps),
+            TrainLoader(data.train, cfg.batch_size, cfg.randomness.seed, min_steps, target),
             optim_wrapper=optim_wrapper,
             param_scheduler=schedulers or None,
             default_hooks=settings['default_hooks'] | dict(sampler_seed=None),
@@ -88,9 +90,10 @@ class Runner(mmengine.runner.Runner):
         return Checkpoint(
             self.experiment.training,
             self.experiment.model,
-            data.store.digest,
+            data.digest,
             state_dict=self.network.state_dict(),
-            clips=[data.store.names[i] for i in data.train.ids],
+            clips=data.train.names + (data.target.names if data.target else []),
+            stage=self.stage,
             **parts,
         )
 
@@ -128,10 +131,11 @@ class Runner(mmengine.runner.Runner):
 
     def _log_env(self, env_cfg: dict) -> None:
         self.logger.addFilter(lambda record: not str(record.msg).startswith(CHATTER))
-        data = self.experiment.data
+        data, stages = self.experiment.data, self.network.stages
         self.logger.info(
             f'mmossar {__version__}, torch {torch.__version__}, {self.world_size} x {get_device()}'
-            f': {len(data.train):,} clips of {len(data.known)} known classes from {data.store.path}'
+            f': {len(data.train):,} clips of {len(data.known)} known classes from '
+            f'{data.train.store.path}' + f', stage {self.stage + 1} of {stages}' * (stages > 1)
         )
 
     @dist.master_only

@@ -10,8 +10,8 @@ from mmengine import Config
 from tqdm import tqdm
 
 from mmossar.engine.checkpoint import Checkpoint, differences, load_weights
-from mmossar.engine.extract import extract
-from mmossar.engine.resolve import Experiment, plain, resolve
+from mmossar.engine.resolve import Experiment, plain, resolve, without_rule
+from mmossar.engine.scoring import Sides, fit_scorer, threshold_of
 from mmossar.errors import InputError
 from mmossar.evaluation.curves import checked
 from mmossar.models.recognizers import MultiStream
@@ -19,15 +19,19 @@ from mmossar.registry import SCORERS
 from mmossar.scorers import Scorer
 from mmossar.structures import Outputs
 
-NETWORK = 'type', 'backbone', 'streams', 'head', 'people', 'frames'
+NETWORK = 'type', 'backbone', 'streams', 'head', 'people', 'frames', 'spans'
 
 
 class Verdicts(NamedTuple):
-    """For each test clip: its label (-1 for unknown), its predicted class and its score."""
+    """For each test clip: its label (-1 for unknown), its predicted class and its score.
+
+    A clip under the ``threshold`` is called unknown. Only a run with a rule for it has one.
+    """
 
     labels: np.ndarray
     classes: np.ndarray
     scores: np.ndarray
+    threshold: float | None = None
 
 
 def evaluate(cfg: Config, path: str | Path, names: Sequence[str] = ()) -> dict[str, Verdicts]:
@@ -60,8 +64,8 @@ def check_unseen(experiment: Experiment, checkpoint: Checkpoint, path: str | Pat
             f'{path} is from another protocol: it was trained on {before["side"]}, and the config '
             f'trains on {now["side"]}. Choose its protocol with --cfg-options data.protocol=NAME.'
         )
-    store = experiment.data.store
-    if seen := sorted({store.names[i] for i in experiment.data.test.ids} & set(checkpoint.clips)):
+    store = experiment.data.test.store
+    if seen := sorted(set(experiment.data.test.names) & set(checkpoint.clips)):
         raise InputError(
             f'{path} was trained on {len(seen):,} of the test clips of {store.path}, such as '
             f'{seen[0]}. Use the data and the protocol that it was trained with.'
@@ -84,12 +88,6 @@ def check_network(
         )
 
 
-def fit_scorer(scorer: Scorer, experiment: Experiment, train: Outputs) -> None:
-    torch.manual_seed(experiment.model['seed'])
-    device = train.logits.device
-    scorer.to(device).fit(train, torch.tensor(experiment.data.train.labels, device=device))
-
-
 def set_up(
     experiment: Experiment, path: str | Path, settings: Mapping[Any, dict[str, Any]]
 ) -> tuple[Checkpoint, MultiStream, dict[Any, Scorer]]:
@@ -98,7 +96,7 @@ def set_up(
     checkpoint = Checkpoint.load(path)
     check_unseen(experiment, checkpoint, path)
     check_network(experiment, checkpoint, path)
-    network = experiment.build_model()
+    network = experiment.build_model(initialise=False)
     load_weights(network, checkpoint.state_dict, path)
     return checkpoint, network, scorers
 
@@ -113,22 +111,20 @@ def score(
     checkpoint, network, scorers = set_up(experiment, path, settings)
     clips = experiment.data.test
     same_input = checkpoint.model['transforms'] == experiment.model['transforms']
-    stored = {name for name, cfg in settings.items() if same_input and cfg == checkpoint.scorer}
-    wanted = {need for scorer in scorers.values() for need in scorer.requires}
-    if len(stored) < len(scorers):
-        train = extract(network, experiment.data.train, wanted)
-    test = extract(network, clips, wanted)
+    sides = Sides(experiment, network, {need for s in scorers.values() for need in s.requires})
+    test = sides['test']
 
     def judge(name: Any) -> Verdicts:
         scorer = scorers.pop(name)  # Several keep a copy of the training set.
-        if name in stored:
+        if same_input and without_rule(settings[name]) == checkpoint.scorer:
             scorer.load_state_dict(checkpoint.scorer_state)
         else:
-            fit_scorer(scorer, experiment, train)
+            fit_scorer(scorer, sides)
         with torch.no_grad():
             classes, scores = (part.cpu().numpy() for part in scorer.to(test.logits.device)(test))
+        threshold = threshold_of(scorer, settings[name], sides)
         try:
-            return Verdicts(*checked(clips.labels, classes, scores))
+            return Verdicts._make([*checked(clips.labels, classes, scores), threshold])
         except InputError as error:
             raise InputError(f'The scorer {type(scorer).__name__} on {path}: {error}') from None
 

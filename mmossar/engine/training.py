@@ -1,5 +1,6 @@
 """The one training path: a config in, ``final.pth`` out."""
 
+import copy
 import tempfile
 import time
 from collections.abc import Iterator
@@ -18,10 +19,10 @@ from mmossar.engine.checkpoint import (
     load_weights,
     read_tensors,
 )
-from mmossar.engine.extract import extract
-from mmossar.engine.resolve import Experiment, plain, resolve
+from mmossar.engine.resolve import Experiment, plain, resolve, without_rule
 from mmossar.engine.runner import Runner
-from mmossar.engine.testing import check_network, check_unseen, fit_scorer
+from mmossar.engine.scoring import Sides, fit_scorer, threshold_of
+from mmossar.engine.testing import check_network, check_unseen
 from mmossar.errors import InputError
 from mmossar.memory import keep_freed_memory
 from mmossar.models.backbones.official import import_official
@@ -39,15 +40,17 @@ def set_up(
     """Find every fault that can be found before training. Return the run, as far as it got."""
     experiment = resolve(cfg)
     experiment.build_scorer(cfg.scorer)
-    clips = min(cfg.batch_size, len(experiment.data.train))
+    data = experiment.data
+    clips = min(cfg.batch_size, len(data.train), len(data.target or data.train))
     if clips < ranks:
         raise InputError(
             f'A step has {clips} clips, which {ranks} ranks cannot share. '
             'Raise `batch_size`, or use fewer ranks.'
         )
-    network = experiment.build_model()
-    saved = [work_dir_of(cfg) / name for name in (FINAL, LAST) if resume]
-    for path in filter(Path.exists, saved):
+    paths = [work_dir_of(cfg) / name for name in (FINAL, LAST) if resume]
+    saved = list(filter(Path.exists, paths))
+    network = experiment.build_model(initialise=not saved)
+    for path in saved:
         progress = Checkpoint.load(path)
         _check_same_run(experiment, progress, path)
         load_weights(network, progress.state_dict, path)
@@ -74,20 +77,34 @@ def train(cfg: Config, resume: bool = False, launcher: str = 'none') -> Path:
     if progress is not None and progress.scorer:
         print(f'{work_dir / FINAL} is finished already.')
         return work_dir / FINAL
-    with (
-        _claimed(work_dir, resume),
-        DefaultScope.overwrite_default_scope('mmengine'),
-        closing(Runner(experiment, network, work_dir, launcher, progress)) as runner,
-    ):
-        runner.train()
-        scorer = experiment.build_scorer(cfg.scorer)
-        fit_scorer(scorer, experiment, extract(network, experiment.data.train, scorer.requires))
-        fitted = dict(scorer=plain(cfg.scorer), scorer_state=scorer.state_dict())
-        runner.checkpoint(epoch=runner.max_epochs, **fitted).save(work_dir / FINAL)
-        if dist.is_main_process():
-            (work_dir / LAST).unlink(missing_ok=True)
-        runner.logger.info(f'Saved {work_dir / FINAL}')
+    with _claimed(work_dir, resume), DefaultScope.overwrite_default_scope('mmengine'):
+        for stage in range(progress.stage if progress else 0, network.stages):
+            with closing(
+                Runner(experiment, network, work_dir, launcher, progress, stage)
+            ) as runner:
+                runner.train()
+                if stage + 1 == network.stages:
+                    _finish(runner, work_dir)
+            # A copy is free of the hooks that this stage's DDP wrapper left on the parameters.
+            network, progress = copy.deepcopy(network), None
     return work_dir / FINAL
+
+
+def _finish(runner: Runner, work_dir: Path) -> None:
+    experiment = runner.experiment
+    settings = plain(experiment.cfg.scorer)
+    scorer = experiment.build_scorer(settings)
+    sides = Sides(experiment, runner.network, scorer.requires)
+    fit_scorer(scorer, sides)
+    runner.checkpoint(
+        epoch=runner.max_epochs,
+        scorer=without_rule(settings),
+        scorer_state=scorer.state_dict(),
+        threshold=threshold_of(scorer, settings, sides),
+    ).save(work_dir / FINAL)
+    if dist.is_main_process():
+        (work_dir / LAST).unlink(missing_ok=True)
+    runner.logger.info(f'Saved {work_dir / FINAL}')
 
 
 @contextmanager
@@ -117,7 +134,7 @@ def _claimed(work_dir: Path, resume: bool) -> Iterator[None]:
 
 def _check_same_run(experiment: Experiment, progress: Checkpoint, path: Path) -> None:
     before = dict(progress.training, clips=progress.digest[:12])
-    now = dict(experiment.training, clips=experiment.data.store.digest[:12])
+    now = dict(experiment.training, clips=experiment.data.digest[:12])
     for key, stored, wanted in differences(before, now):
         raise InputError(
             f'{path} is from another run: {key} was {stored} and is now {wanted}. '

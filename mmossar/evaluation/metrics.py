@@ -4,11 +4,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mmossar.evaluation.curves import Curve, checked, oscr_curve, pr_curve, roc_curve
+from mmossar.evaluation.titles import registered_metrics
 from mmossar.registry import METRICS
 
 
 def open_set_metrics(
-    labels: ArrayLike, classes: ArrayLike, scores: ArrayLike
+    labels: ArrayLike, classes: ArrayLike, scores: ArrayLike, threshold: float | None = None
 ) -> dict[str, float | None]:
     """Compute every registered metric in per cent, in the order of registration.
 
@@ -16,6 +17,7 @@ def open_set_metrics(
         labels: True classes from 0, or -1 for unknown, [N].
         classes: Predicted known classes, [N].
         scores: Familiarity, higher for known, [N]. Equal scores share a threshold.
+        threshold: The least score of a known clip. Metrics that take one are left out without it.
 
     Example:
         >>> found = open_set_metrics([0, 1, 0, 1, -1, -1], [0, 1, 1, 1, 0, 0], [9, 8, 7, 2, 6, 1])
@@ -23,8 +25,11 @@ def open_set_metrics(
         {'auroc': 87.5, 'aupr': 79.2, 'acc': 75.0, 'fpr95': 50.0, 'oscr': 62.5}
     """
     arrays = checked(labels, classes, scores)
-    METRICS.import_from_location()
-    return {name: metric(*arrays) for name, metric in METRICS.module_dict.items()}
+    return {
+        metric.name: METRICS.find(metric.name)(*arrays, *[threshold] * metric.at_threshold)
+        for metric in registered_metrics()
+        if threshold is not None or not metric.at_threshold
+    }
 
 
 def area(curve: Curve | None) -> float | None:

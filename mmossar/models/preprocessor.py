@@ -2,6 +2,7 @@
 
 from collections import OrderedDict
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -15,6 +16,8 @@ from mmossar.structures import Batch
 class Preprocessor(BaseDataPreprocessor):
     """Move a batch to the model's device and transform it there. A None transform is skipped."""
 
+    twins = False  # whether training gives each batch a second view
+
     def __init__(self, transforms: Mapping[str, Any], **context: Any) -> None:
         super().__init__()
         steps = {name: TRANSFORMS.build(cfg, **context) for name, cfg in transforms.items() if cfg}
@@ -23,4 +26,12 @@ class Preprocessor(BaseDataPreprocessor):
     def forward(self, batch: Batch, training: bool = False) -> dict[str, Batch]:  # type: ignore[override]
         # Half precision would round positions to about a centimetre.
         with torch.autocast(self.device.type, enabled=False):
-            return dict(batch=self.transforms(batch.to(self.device)))
+            return dict(batch=self._transformed(batch, training))
+
+    def _transformed(self, batch: Batch, training: bool) -> Batch:
+        batch = batch.to(self.device)
+        return replace(
+            self.transforms(batch),
+            twin=self.transforms(batch) if self.twins and training else None,
+            target=batch.target and self._transformed(batch.target, training),
+        )

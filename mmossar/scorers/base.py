@@ -45,6 +45,9 @@ class Scorer(nn.Module):
     def fit(self, train: Outputs, labels: Tensor) -> None:
         """Learn from the training clips and their classes [N], forgetting any earlier fit."""
 
+    def adapt(self, target: Outputs) -> None:
+        """After ``fit``, learn from the target domain's unlabelled training clips, if any."""
+
     def classify(self, outputs: Outputs) -> Tensor:
         """Return each clip's nearest known class, [N]."""
         return outputs.logits.mean(1).argmax(1)

@@ -24,7 +24,7 @@ WRITERS = {
 def write_report(folder: str | Path, out: str | Path, baseline: str | None = None) -> Grid:
     """Write the report on ``folder`` into ``out``, and return what it was drawn from.
 
-    ``baseline`` is a method, or ``method+scorer``. By default it is softmax, if the grid has it.
+    ``baseline`` is a method, or ``method+scorer``. By default: softmax, or source_only.
     """
     grid = measure_grid(Results(folder), baseline)
     for name, writer in WRITERS.items():

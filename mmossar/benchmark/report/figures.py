@@ -8,9 +8,9 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from mmossar import visualization
-from mmossar.benchmark.report.measures import Metric
 from mmossar.benchmark.report.studies import Comparison, Grid, Row, differences, grouped
 from mmossar.benchmark.results import Cell
+from mmossar.evaluation.titles import Metric
 from mmossar.registry import STREAMS
 from mmossar.visualization.canvas import palette
 

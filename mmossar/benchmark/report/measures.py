@@ -1,6 +1,5 @@
 """What the report keeps of each result: its metrics, and what its unknown classes pass for."""
 
-import inspect
 import math
 from typing import NamedTuple
 
@@ -8,16 +7,6 @@ import numpy as np
 
 from mmossar.benchmark.results import Keys, Result, Results
 from mmossar.errors import InputError
-from mmossar.registry import METRICS
-
-
-class Metric(NamedTuple):
-    """A registered metric. ``sign`` is 1 if higher is better, and -1 if lower is."""
-
-    name: str
-    title: str
-    meaning: str
-    sign: int
 
 
 class Confusion(NamedTuple):
@@ -40,20 +29,7 @@ class Measure(NamedTuple):
     metrics: dict[str, float]
     confusions: list[Confusion]
     scorer: str
-
-
-def registered_metrics() -> list[Metric]:
-    """Describe every metric from its docstring, 'Title: meaning. Lower is better.'"""
-    METRICS.import_from_location()
-    found = []
-    for name, function in METRICS.module_dict.items():
-        doc = inspect.getdoc(function) or ''
-        summary = doc.partition('\n')[0]
-        title, colon, meaning = summary.partition(': ')
-        if not colon or ' ' in title:
-            title, meaning = name, summary
-        found.append(Metric(name, title, meaning, -1 if 'lower is better' in doc.lower() else 1))
-    return found
+    has_threshold: bool
 
 
 def measure(results: Results, keys: Keys) -> Measure:
@@ -63,7 +39,7 @@ def measure(results: Results, keys: Keys) -> Measure:
     except InputError as error:
         raise InputError(f'{results.result_file(keys)}: {error}') from None
     defined = {k: float(v) for k, v in metrics.items() if v is not None and math.isfinite(v)}
-    return Measure(defined, confusions(result), result.scorer)
+    return Measure(defined, confusions(result), result.scorer, result.threshold is not None)
 
 
 def confusions(result: Result) -> list[Confusion]:

@@ -5,9 +5,10 @@ import io
 from collections.abc import Iterable, Sequence
 from dataclasses import astuple, fields
 
-from mmossar.benchmark.report.measures import Confusion, Metric
+from mmossar.benchmark.report.measures import Confusion
 from mmossar.benchmark.report.studies import Comparison, Grid, Row, Setting
 from mmossar.benchmark.results import Cell
+from mmossar.evaluation.titles import Metric
 
 PLACE = [field.name for field in fields(Cell)]
 

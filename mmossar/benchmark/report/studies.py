@@ -4,19 +4,20 @@ import functools
 import math
 import statistics
 import string
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
 from tqdm import tqdm
 
 from mmossar.benchmark.report.estimates import Estimate, estimate, paired
-from mmossar.benchmark.report.measures import Measure, Metric, measure, registered_metrics
+from mmossar.benchmark.report.measures import Measure, measure
 from mmossar.benchmark.report.published import Published, published
 from mmossar.benchmark.results import OWN, Cell, Keys, Results
 from mmossar.errors import InputError
+from mmossar.evaluation.titles import Metric, registered_metrics
 
-BASELINE = 'softmax'
+BASELINES = 'softmax', 'source_only'
 Item = TypeVar('Item')
 Key = TypeVar('Key', bound=Hashable)
 
@@ -63,8 +64,21 @@ class Row:
             for split, seeds in grouped(defined, lambda cell: cell.split).items()
         }
 
+    @property
+    def over_seeds(self) -> bool:
+        """Whether its seeds give its spread, for want of a second split."""
+        return len({cell.split for cell in self.cells}) == 1 < len(self.cells)
+
+    def draws(self, metric: Metric) -> dict[str, float]:
+        if not self.over_seeds:
+            return self.by_split(metric)
+        found = {
+            f'{c.split} {c.seed}': m.metrics.get(metric.name) for c, m in self.measures.items()
+        }
+        return {draw: value for draw, value in found.items() if value is not None}
+
     def estimate(self, metric: Metric) -> Estimate:
-        return estimate(self.by_split(metric))
+        return estimate(self.draws(metric))
 
     @property
     def published(self) -> Published | None:
@@ -116,7 +130,8 @@ class Comparison:
     def difference(self, row: Row, metric: Metric) -> Estimate | None:
         if self.baseline is None or row is self.baseline:
             return None
-        return paired(row.by_split(metric), self.baseline.by_split(metric))
+        draws = Row.draws if row.over_seeds and self.baseline.over_seeds else Row.by_split
+        return paired(draws(row, metric), draws(self.baseline, metric))
 
     def sample(self) -> dict[str, Cell]:
         """Each row's cell on one split and seed: the first that most rows have finished."""
@@ -217,9 +232,16 @@ def measure_grid(results: Results, baseline: str | None) -> Grid:
             for own in grouped(cells, row_name).values()
         ]
         studies.setdefault(study, []).append(Comparison(setting, rows))
-    baseline = baseline or BASELINE
+    baseline = baseline or next((name for name in BASELINES if name in names), BASELINES[0])
     _set_baselines([each for study in studies.values() for each in study], baseline)
-    return Grid(results, index, measures, registered_metrics(), baseline, studies)
+    return Grid(results, index, measures, _metrics(by_keys.values()), baseline, studies)
+
+
+def _metrics(measures: Collection[Measure]) -> list[Metric]:
+    """The metrics at a threshold lead if every result has one, and are left out if none has."""
+    cut = [each.has_threshold for each in measures]
+    metrics = [metric for metric in registered_metrics() if any(cut) or not metric.at_threshold]
+    return sorted(metrics, key=lambda metric: metric.at_threshold != all(cut))
 
 
 def _spellings(baseline: str) -> tuple[str, str]:

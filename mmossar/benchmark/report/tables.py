@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from mmossar.benchmark.report.measures import Confusion, Metric
+from mmossar.benchmark.report.measures import Confusion
 from mmossar.benchmark.report.published import CITATION
 from mmossar.benchmark.report.studies import Comparison, Row, differences
+from mmossar.evaluation.titles import Metric
 
 MOST_CLASSES = 10
 NOTHING = '–'
@@ -73,7 +74,8 @@ def means(comparisons: Sequence[Comparison], metrics: Sequence[Metric]) -> Table
             if against:
                 entries.append(_difference(comparison, row, metrics[0]))
             rows.append(entries)
-    caption = 'Measured, in per cent: mean ± standard deviation over splits, the best in bold.'
+    over = _over(comparisons)
+    caption = f'Measured, in per cent: mean ± standard deviation over {over}s, the best in bold.'
     return Table(f'{caption} {_baselines(comparisons)}'.strip(), header, rows, len(settings[0]) + 1)
 
 
@@ -131,6 +133,11 @@ def _heading(metric: Metric) -> str:
     return metric.title if metric.sign > 0 else f'{metric.title} ↓'
 
 
+def _over(comparisons: Sequence[Comparison]) -> str:
+    seeds = {row.over_seeds for each in comparisons for row in each.rows}
+    return 'split or seed' if len(seeds) > 1 else 'seed' if seeds.pop() else 'split'
+
+
 def _baselines(comparisons: Sequence[Comparison]) -> str:
     names = dict.fromkeys(
         row.name if row.study == each.rows[0].study else f'{row.name} of the study {row.study}'
@@ -140,7 +147,7 @@ def _baselines(comparisons: Sequence[Comparison]) -> str:
     if not names:
         return ''
     return (
-        f'Differences are from {" or ".join(names)}, in points, paired by split, '
+        f'Differences are from {" or ".join(names)}, in points, paired by {_over(comparisons)}, '
         'with a 95% confidence interval.'
     )
 

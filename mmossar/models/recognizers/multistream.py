@@ -21,6 +21,8 @@ class MultiStream(BaseModel):
 
     parents: Tensor
     has_idle_parameters = False  # whether some step leaves a parameter without a gradient
+    adapts = False  # whether each step needs ``batch.target``
+    stages = 1  # how often the schedule is run, each time with a new optimizer
 
     def __init__(
         self,
@@ -36,14 +38,16 @@ class MultiStream(BaseModel):
         people: int,
         frames: int,
         seed: int,
+        spans: int = 1,
     ) -> None:
         layout = Layout.of(layout)
         context = dict(layout=layout, channels=channels, people=people, frames=frames, seed=seed)
+        context['spans'] = spans
         super().__init__(data_preprocessor=Preprocessor(transforms, **context))
         self.register_buffer('parents', torch.tensor(layout.parents), persistent=False)
         self.streams = [STREAMS.find(name) for name in streams]
-        self.backbones = nn.ModuleList(BACKBONES.build(backbone, **context) for _ in streams)
-        context.update(width=self.backbones[0].out_channels, classes=classes)
+        self.backbones: Any = nn.ModuleList(BACKBONES.build(backbone, **context) for _ in streams)
+        context.update(width=self.width_for(self.backbones[0].out_channels), classes=classes)
         self.heads: Any = nn.ModuleList(HEADS.build(head, **context) for _ in streams)
         self.losses = nn.ModuleDict(
             {name: LOSSES.build(cfg, **context) for name, cfg in losses.items() if cfg}
@@ -53,13 +57,24 @@ class MultiStream(BaseModel):
         """Return a transformed batch's ``Outputs``, or in 'loss' mode its named losses."""
         return self.loss(batch) if mode == 'loss' else self.outputs(batch, wanted)
 
-    def outputs(self, batch: Batch, wanted: Collection[str] = ()) -> Outputs:
-        maps = [
+    def width_for(self, channels: int) -> int:
+        """The width of what ``pool`` makes of a map with this many channels."""
+        return channels
+
+    def maps(self, batch: Batch) -> list[Tensor]:
+        """Each stream's feature map, [N, D, T, V]."""
+        return [
             backbone(stream(batch.poses, self.parents), batch.present).to(batch.poses.dtype)
             for stream, backbone in zip(self.streams, self.backbones)
         ]
+
+    def pool(self, grid: Tensor) -> Tensor:
+        return grid.mean((2, 3))
+
+    def outputs(self, batch: Batch, wanted: Collection[str] = ()) -> Outputs:
+        maps = self.maps(batch)
         with torch.autocast(batch.poses.device.type, enabled=False):
-            features = [grid.mean((2, 3)) for grid in maps]
+            features = [self.pool(grid) for grid in maps]
             logits = [head(feature) for head, feature in zip(self.heads, features)]
             parts = list(zip(self.heads, features, maps))
             extras = {

@@ -1,0 +1,177 @@
+"""A labelled source domain and an unlabelled target domain, which may lie in different stores."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from mmossar.datasets.base import Data, choose
+from mmossar.datasets.clips import Clips
+from mmossar.datasets.prepare import open_store
+from mmossar.datasets.videos import open_videos
+from mmossar.errors import InputError
+from mmossar.registry import DATASETS
+from mmossar.settings import count
+from mmossar.skeleton import Layout
+from mmossar.structures import UNKNOWN
+
+SIDES = 'train', 'test', 'target', 'held'
+
+
+@DATASETS.register_module()
+class DomainData(Data):
+    """Train on a source's known classes and a target's unlabelled clips, and test on the target.
+
+    Args:
+        layout: What the network sees: a skeleton's joints, or 'frame' for video and features.
+        domains: For each name, its ``store``. Optionally its own ``layout``; its ``labels``, which
+            give each known class's label or labels there; and options of the list reader.
+        protocols: For each name, 'domain:subset' for ``train`` and ``test``, and optionally for
+            ``target`` and ``held``. '{split}' in a subset stands for the split's name.
+        splits: For each name, the ``known`` classes. Every other label is unknown. With no
+            ``labels``, a class is labelled by its name, or by its place in this list.
+    """
+
+    def __init__(
+        self,
+        layout: str | Mapping[str, Any],
+        domains: Mapping[str, Any],
+        protocol: str,
+        protocols: Mapping[str, Any],
+        split: str | int,
+        splits: Mapping[str, Any],
+        people: int = 1,
+        frames: int = 48,
+        spans: int = 3,
+    ) -> None:
+        self.layout = Layout.of(layout)
+        self.people, self.frames = count('data.people', people), count('data.frames', frames)
+        self.spans = count('data.spans', spans)
+        sides = choose('protocol', protocol, protocols)
+        self.sides = {side: str(at).replace('{split}', str(split)) for side, at in sides.items()}
+        if not set(SIDES[:2]) <= set(sides) <= set(SIDES):
+            raise InputError(
+                f'data.protocol={protocol} has the sides {", ".join(sides)}. '
+                'Give train and test, and optionally target and held.'
+            )
+        self.domains = {name: domains.get(name) or {} for name in map(self._domain, sides)}
+        if absent := [name for name, domain in self.domains.items() if 'store' not in domain]:
+            raise InputError(
+                f'data.protocol={protocol} names the domain {absent[0]!r}, which has no `store` in '
+                f"data.domains ({', '.join(domains)}). Write each side as 'domain:subset'."
+            )
+        self.known = list(choose('split', split, splits)['known'])
+        if not 2 <= len(self.known) == len(set(self.known)):
+            raise InputError(
+                f'data.split={split} has the known classes {self.known}. '
+                'List two or more, each once.'
+            )
+        self.place = ' and '.join(dict.fromkeys(str(d['store']) for d in self.domains.values()))
+        self.numbers = {name: self._numbers(name) for name in self.domains}
+
+    @cached_property
+    def stores(self) -> dict[str, Any]:
+        return {name: self._open(**domain) for name, domain in self.domains.items()}
+
+    @cached_property
+    def train(self) -> Clips:
+        clips = self._labelled('train', self._apart('train', 'test', 'held'))
+        if absent := [name for k, name in enumerate(self.known) if k not in clips.labels]:
+            raise InputError(
+                f'{clips.store.path} has no clip of the known classes {absent} in '
+                f"{self.sides['train']}. Check the domain's `labels`, or choose another split."
+            )
+        return clips[clips.labels != UNKNOWN]
+
+    @cached_property
+    def target(self) -> Clips | None:
+        return self._apart('target', 'test') if 'target' in self.sides else None
+
+    @cached_property
+    def held(self) -> Clips | None:
+        if 'held' not in self.sides:
+            return None
+        clips = self._labelled('held', self._apart('held', 'test'))
+        return clips[clips.labels != UNKNOWN]
+
+    @cached_property
+    def test(self) -> Clips:
+        return self._labelled('test', self._unlabelled('test'))
+
+    @property
+    def digest(self) -> str:
+        digests = ''.join(store.digest for store in self.stores.values())
+        return hashlib.sha256(digests.encode()).hexdigest()
+
+    @property
+    def classes_in_play(self) -> Any:
+        return list(self.numbers[self._domain('test')].items())
+
+    def actions(self) -> tuple[list[str], np.ndarray]:
+        clips, known = self.test, list(map(str, self.known))
+        each = [
+            f'{clips.domain} {clips.store.labels[clip]}' if label == UNKNOWN else known[label]
+            for clip, label in zip(clips.ids, clips.labels)
+        ]
+        places = {name: place for place, name in enumerate(dict.fromkeys([*known, *each]))}
+        return list(places), np.array([places[name] for name in each])
+
+    def facts(self) -> dict[str, Any]:
+        labels = list(self.numbers[self._domain('train')].items())
+        others = {side: self.sides.get(side) for side in ('target', 'held')}
+        return dict(super().facts(), labels=labels, spans=self.spans, **others)
+
+    def _domain(self, side: str) -> str:
+        return self.sides[side].partition(':')[0]
+
+    def _open(self, store: str, layout: Any = None, labels: Any = None, **options: Any) -> Any:
+        if self.layout.name == 'frame':
+            return open_videos(store, frames=self.frames, spans=self.spans, **options)
+        if options:
+            raise InputError(
+                f'A domain of skeletons has no `{min(options)}`. '
+                'Its settings are: store, layout, labels.'
+            )
+        return open_store(store, layout or self.layout)
+
+    def _numbers(self, domain: str) -> dict[Any, int]:
+        """The class, from 0, of each known label of a domain."""
+        named = {n: [n, k] if isinstance(n, str) else n for k, n in enumerate(self.known)}
+        labels = self.domains[domain].get('labels') or named
+        own = (labels.get(name, []) for name in self.known)
+        lists = (each if isinstance(each, list | tuple) else [each] for each in own)
+        return {label: k for k, each in enumerate(lists) for label in each}
+
+    def _unlabelled(self, side: str) -> Clips:
+        domain, _, subset = self.sides[side].partition(':')
+        store = self.stores[domain]
+        if subset not in store.subsets:
+            raise InputError(
+                f'{store.path} has no subset {subset!r}, which is the side `{side}` of '
+                f'data.protocol. Its subsets are: {", ".join(store.subsets) or "none"}.'
+            )
+        ids = np.asarray(store.subsets[subset])
+        return Clips(store, ids, np.full(len(ids), UNKNOWN), self.people, self.layout, domain)
+
+    def _labelled(self, side: str, clips: Clips) -> Clips:
+        numbers = self.numbers[self._domain(side)]
+        labels = [numbers.get(clips.store.labels[clip], UNKNOWN) for clip in clips.ids]
+        return replace(clips, labels=np.array(labels))
+
+    def _apart(self, side: str, *others: str) -> Clips:
+        """A side's clips, less the copies of the other sides' clips."""
+        clips = self._unlabelled(side)
+        for name in filter(self.sides.__contains__, others):
+            other = self._unlabelled(name)
+            if other.store.digest == clips.store.digest:
+                originals = np.asarray(clips.store.originals)
+                clips = clips[~np.isin(originals[clips.ids], originals[other.ids])]
+            if not clips:
+                raise InputError(
+                    f'{clips.store.path}: every clip of {self.sides[side]} is in '
+                    f'{self.sides[name]} too. Give `{side}` and `{name}` clips of their own.'
+                )
+        return clips

@@ -1,0 +1,1 @@
+"""Recognizers that also learn from a target domain's unlabelled clips."""

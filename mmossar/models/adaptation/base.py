@@ -1,0 +1,80 @@
+"""What the published adaptation methods share: features for equal spans of a clip's time."""
+
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from mmossar.errors import InputError
+from mmossar.models.ranks import gather
+from mmossar.models.recognizers import MultiStream
+from mmossar.structures import Batch
+
+
+class SpanRecognizer(MultiStream):
+    """Run any backbone on each of c spans of a clip, and ``embed`` their features [N, c, D].
+
+    A method's losses get the features of all ranks, so it is written as for one.
+    """
+
+    adapts = True
+    least_spans = 1
+    head_type: type = object
+
+    def __init__(self, *, spans: int, **settings: Any) -> None:
+        super().__init__(spans=spans, **settings)
+        self.spans, self.head_width = spans, self.width_for(self.backbones[0].out_channels)
+        name = type(self).__name__
+        if len(self.streams) > 1 or self.losses:
+            raise InputError(f'{name} takes one of `method.streams`, and no `method.losses`.')
+        if spans < self.least_spans:
+            raise InputError(f'{name} needs `data.spans` of {self.least_spans} or more.')
+        if not isinstance(self.head, self.head_type):
+            raise InputError(f'{name} needs `method.head.type` to be {self.head_type.__name__}.')
+
+    @property
+    def head(self) -> Any:
+        return self.heads[0]
+
+    def embed(self, spans: Tensor) -> Tensor:
+        """Turn the spans' features [N, c, D] into what the head classifies, [N, W]."""
+        raise NotImplementedError
+
+    def maps(self, batch: Batch) -> list[Tensor]:
+        frames = batch.poses.shape[2]
+        if frames % self.spans:
+            raise InputError(
+                f'The transforms give {frames} frames, which do not make {self.spans} equal spans. '
+                'Change `data.spans` or the number of frames.'
+            )
+        # Each span is a clip of its own, so that no order leaks from one into the next.
+        poses = batch.poses.unflatten(2, (self.spans, -1)).transpose(1, 2).flatten(0, 1)
+        present = batch.present.repeat_interleave(self.spans, 0)
+        (grid,) = super().maps(replace(batch, poses=poses, present=present))
+        return [grid.mean((2, 3)).unflatten(0, (-1, self.spans)).mT[..., None]]
+
+    def pool(self, grid: Tensor) -> Tensor:
+        return self.embed(grid[..., 0].mT)
+
+    def features(self, *batches: Batch) -> list[Tensor]:
+        """Each batch's span features on all ranks, [N, c, D], from one pass of the backbone."""
+        poses = torch.cat([batch.poses for batch in batches])
+        present = torch.cat([batch.present for batch in batches])
+        (grid,) = self.maps(replace(batches[0], poses=poses, present=present))
+        shares = grid[..., 0].mT.split(list(map(len, batches)))
+        return [gather(share, batch.total) for share, batch in zip(shares, batches)]
+
+    def loss(self, batch: Batch) -> dict[str, Tensor]:
+        features, labels = self.passes(batch), gather(batch.labels, batch.total)
+        with torch.autocast(labels.device.type, enabled=False):
+            terms = self.terms(labels, *features)
+        return {f'loss_{name}': term for name, term in terms.items()}
+
+    def passes(self, batch: Batch) -> list[Tensor]:
+        """Run the backbone on a step's clips. By default: the source's and the target's at once."""
+        return self.features(batch, *filter(None, [batch.target]))
+
+    def terms(self, labels: Tensor, *features: Tensor) -> dict[str, Tensor]:
+        """The weighted losses, by name, from the source's labels and what ``passes`` gave."""
+        raise NotImplementedError

@@ -1,0 +1,179 @@
+"""COLOSEO (Zara et al., Simplifying Open-Set Video Domain Adaptation with Contrastive Learning)."""
+
+import logging
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+import torch
+import torch.nn.functional as F
+from mmengine import print_log
+from torch import Tensor, nn
+from torch.nn.modules.batchnorm import _BatchNorm
+
+from mmossar.models.adaptation.base import SpanRecognizer
+from mmossar.models.adaptation.contrastive import (
+    OrderPrediction,
+    any_orders,
+    contrast,
+    reorder,
+    wrong_orders,
+)
+from mmossar.models.heads.rejecting import ExtraClassHead
+from mmossar.registry import RECOGNIZERS, THRESHOLDS
+from mmossar.settings import amount, one_of
+from mmossar.structures import UNKNOWN, Batch, Epoch
+
+
+def two_layers(inputs: int, hidden: int, outputs: int) -> nn.Module:
+    return nn.Sequential(nn.Linear(inputs, hidden), nn.ReLU(), nn.Linear(hidden, outputs))
+
+
+def doubt(logits: Tensor) -> Tensor:
+    """The entropy, as the authors' code rounds it."""
+    beliefs = logits.softmax(1)
+    return -(beliefs * (beliefs + 1e-5).log()).sum(1)
+
+
+@RECOGNIZERS.register_module()
+class COLOSEO(SpanRecognizer):
+    """Learn features by contrast, then teach "unknown" on the target clips far from every class.
+
+    Stage 1 is closed + sup + aug + temp, and stage 2 is open + cross + temp.
+
+    Args:
+        sup, aug, cross, temp: The terms' weights. 0 removes a term from both stages.
+        reject: What makes a target clip familiar: its cosine to the nearest source 'prototype',
+            or, for COLOSEO-E, minus its 'entropy'.
+        threshold: The rule that cuts this familiarity before each epoch of stage 2.
+        order: How temp learns time: as a 'triplet', or by 'prediction' of the order.
+        sup_views: How many of the two source views sup contrasts.
+        source_temp: Whether temp covers the source as well as the target.
+        keep_contrast: Whether stage 2 keeps sup and aug.
+        freeze_norm: Whether stage 2 keeps the batch statistics of stage 1.
+    """
+
+    stages = 2
+    least_spans = 2
+    head_type = ExtraClassHead
+    has_idle_parameters = True
+    prototypes: Tensor  # [K, D], unit length
+    cut: Tensor
+
+    def __init__(
+        self,
+        *,
+        classes: int,
+        sup: float = 1.0,
+        aug: float = 1.0,
+        cross: float = 1.0,
+        temp: float = 0.1,
+        reject: str = 'prototype',
+        threshold: Mapping[str, Any] | None = None,
+        order: str = 'triplet',
+        sup_views: int = 2,
+        source_temp: bool = True,
+        keep_contrast: bool = False,
+        freeze_norm: bool = True,
+        projection: Sequence[int] = (512, 512),
+        **settings: Any,
+    ) -> None:
+        super().__init__(classes=classes, **settings)
+        self.data_preprocessor.twins = True
+        weights = dict(sup=sup, aug=aug, cross=cross, temp=temp, closed=1, open=1)
+        self.weights = {name: amount(f'method.{name}', value) for name, value in weights.items()}
+        self.reject = one_of('method.reject', reject, ['prototype', 'entropy'])
+        self.rule = threshold or dict(type='otsu')
+        THRESHOLDS.build(self.rule, target=torch.zeros(1))  # A wrong rule fails before stage 1.
+        self.sup_views = one_of('method.sup_views', sup_views, [1, 2])
+        self.source_temp, self.keep_contrast = source_temp, keep_contrast
+        self.freeze_norm, self.stage = freeze_norm, 0
+
+        width = self.head_width
+        self.aggregator = two_layers(self.spans * width, width, width)
+        self.projection = two_layers(width, *projection)
+        self.closed = nn.Linear(width, classes)
+        predicts = one_of('method.order', order, ['triplet', 'prediction']) == 'prediction'
+        self.order = OrderPrediction(self.spans, width) if predicts else None
+        self.register_buffer('prototypes', torch.zeros(classes, width))
+        self.register_buffer('cut', torch.zeros(()))
+
+    def embed(self, spans: Tensor) -> Tensor:
+        return self.aggregator(spans.flatten(-2))
+
+    def familiarity(self, h: Tensor) -> Tensor:
+        if self.reject == 'entropy':
+            return -doubt(self.closed(h))
+        return (F.normalize(h) @ self.prototypes.T).amax(1)
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        for part in self.modules():
+            if self.stage and self.freeze_norm and isinstance(part, _BatchNorm):
+                part.eval()
+        return self
+
+    @torch.no_grad()
+    def start_epoch(self, epoch: Epoch) -> None:
+        self.stage = epoch.stage
+        if self.stage and not epoch.index:
+            self.head.fc.weight[:-1] = self.closed.weight
+            self.head.fc.bias.copy_(torch.cat([self.closed.bias, self.closed.bias.min()[None] - 1]))
+        if self.stage and epoch.index < epoch.total:
+            source = epoch.embed(self, torch.arange(len(epoch.labels))).features[:, 0]
+            self.prototypes.copy_(F.normalize(F.one_hot(epoch.labels).to(source).T @ source))
+            scores = self.familiarity(epoch.embed_target(self).features[:, 0])
+            self.cut.fill_(THRESHOLDS.build(self.rule, target=scores))
+            _log_share(float((scores < self.cut).float().mean()))
+
+    def passes(self, batch: Batch) -> list[Tensor]:
+        """Both views of each domain, [2, N, c, D]. Each view is a pass with its own statistics."""
+        return [
+            torch.stack([self.features(view)[0] for view in (domain, domain.twin) if view])
+            for domain in (batch, batch.target)
+            if domain
+        ]
+
+    def terms(self, labels: Tensor, *features: Tensor) -> dict[str, Tensor]:
+        source, target = hs = [self.embed(spans) for spans in features]
+        zs, zt = (self.projection(h).flatten(0, 1) for h in hs)
+        domains = list(zip(features, hs))[not self.source_temp :]
+        terms = dict(temp=torch.stack([self.temporal(*domain) for domain in domains]).sum())
+        if not self.stage or self.keep_contrast:
+            ids = labels.repeat(self.sup_views)
+            terms['sup'] = contrast(zs[: len(ids)], ids)
+            terms['aug'] = contrast(zt, torch.arange(len(target[0]), device=zt.device).repeat(2))
+        if not self.stage:
+            terms['closed'] = F.cross_entropy(self.closed(source[0]), labels)
+        else:
+            guesses, accepted, confident = self.decide(target[0])
+            ids = torch.cat([labels, labels, guesses, guesses])
+            keep = F.pad((accepted & confident).repeat(2), (len(zs), 0), value=True)
+            terms['cross'] = contrast(torch.cat([zs, zt]), ids, keep)
+            taught = torch.cat([labels, torch.where(accepted, UNKNOWN, len(self.prototypes))])
+            logits = self.head.fc(torch.cat([source[0], target[0]]))
+            terms['open'] = F.cross_entropy(logits, taught, ignore_index=UNKNOWN)
+        return {name: self.weights[name] * t for name, t in terms.items() if self.weights[name]}
+
+    def temporal(self, spans: Tensor, h: Tensor) -> Tensor:
+        """A clip's two views must be closer than the first is to its own spans, shuffled."""
+        if self.order is not None:
+            return self.order(spans[0], any_orders(spans[0]))
+        shuffled = self.embed(reorder(spans[0], wrong_orders(spans[0])))
+        return F.triplet_margin_loss(h[0], h[1], shuffled)
+
+    @torch.no_grad()
+    def decide(self, h: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Each target clip's pseudo-label, whether it is accepted, and whether that is sure."""
+        logits = self.closed(h)
+        confident = doubt(logits) < math.log(logits.shape[1]) / 6
+        return logits.argmax(1), self.familiarity(h) >= self.cut, confident
+
+
+def _log_share(rejected: float) -> None:
+    message = f'COLOSEO takes {rejected:.0%} of the target clips for unknown.'
+    if 0 < rejected < 1:
+        print_log(message, 'current')
+    else:
+        remedy = 'It cannot learn to tell them from the known. Change `method.threshold`.'
+        print_log(f'{message} {remedy}', 'current', logging.WARNING)

@@ -1,0 +1,31 @@
+"""OVANet (Saito and Saenko, ICCV 2021)."""
+
+from typing import Any
+
+from torch import Tensor
+
+from mmossar.models.adaptation.trunk import Baseline, Step
+from mmossar.models.heads.rejecting import OneVsAllHead
+from mmossar.registry import RECOGNIZERS
+from mmossar.settings import amount
+
+
+def pair_entropy(pairs: Tensor) -> Tensor:
+    """The mean entropy of "in or out", from logits [N, 2, K]."""
+    beliefs = pairs.softmax(1)
+    return -(beliefs * (beliefs + 1e-8).log()).sum(1).mean()
+
+
+@RECOGNIZERS.register_module()
+class OVANet(Baseline):
+    """Train a judge of "in or out" for each class, and make the judges sure on the target."""
+
+    head_type = OneVsAllHead
+
+    def __init__(self, *, weight: float = 0.1, **settings: Any) -> None:
+        super().__init__(**settings)
+        self.weight = amount('method.weight', weight)
+
+    def align(self, step: Step) -> dict[str, Tensor]:
+        pairs = self.head.pairs(step.dropped[step.source :])
+        return dict(entropy=self.weight * pair_entropy(pairs))

@@ -1,0 +1,86 @@
+"""TA2N and TA3N (Chen et al., ICCV 2019): align the relations among a clip's spans."""
+
+import itertools
+import math
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from mmossar.models.adaptation.adversarial import DANN, Discriminator, domain_errors
+from mmossar.models.adaptation.trunk import Step
+from mmossar.models.heads.rejecting import entropy
+from mmossar.registry import RECOGNIZERS
+from mmossar.settings import amount, whole
+
+WIDTH = 256
+
+
+class Relation(nn.Module):
+    """Sum one layer's answers to up to three ordered choices of ``scale`` spans."""
+
+    choices: Tensor
+
+    def __init__(self, spans: int, scale: int, inputs: int, width: int) -> None:
+        super().__init__()
+        every = list(itertools.combinations(range(spans), scale))
+        taken = min(3, len(every))
+        choices = [every[math.ceil(i * len(every) / taken)] for i in range(taken)]
+        self.register_buffer('choices', torch.tensor(choices), persistent=False)
+        self.fc = nn.Linear(scale * inputs, width)
+
+    def forward(self, spans: Tensor) -> Tensor:
+        return self.fc(spans.relu()[:, self.choices].flatten(2)).relu().sum(1)
+
+
+@RECOGNIZERS.register_module()
+class TA2N(DANN):
+    """DANN on the sum of relations at every scale, with one more discriminator for each scale."""
+
+    least_spans = 2
+
+    def __init__(self, *, relation_reversal: float = 0.75, **settings: Any) -> None:
+        super().__init__(**settings)
+        scales = range(whole('data.spans', self.spans, 2, 16), 1, -1)
+        self.relations = nn.ModuleList(
+            Relation(self.spans, scale, self.span_width, WIDTH) for scale in scales
+        )
+        self.of_scales = nn.ModuleList(Discriminator(WIDTH, relation_reversal) for _ in scales)
+
+    def width_for(self, channels: int) -> int:
+        return WIDTH
+
+    def parts(self, spans: Tensor) -> Tensor:
+        return torch.stack([relation(spans) for relation in self.relations], 1)
+
+    def join(self, parts: Tensor) -> Tensor:
+        return parts.sum(1)
+
+    def domains(self, parts: Tensor) -> Tensor:
+        """Each scale's domain logits, [N, scales, 2]."""
+        return torch.stack([judge(parts[:, n]) for n, judge in enumerate(self.of_scales)], 1)
+
+    def align(self, step: Step) -> dict[str, Tensor]:
+        errors = domain_errors(self.domains(step.parts), step.source)
+        return dict(super().align(step), relations=errors.mean())
+
+
+def attentive_entropy(logits: Tensor, domains: Tensor) -> Tensor:
+    """The class entropy, weighed up for the clips whose domain is hard to tell."""
+    return ((1 + entropy(domains)) * entropy(logits)).mean()
+
+
+@RECOGNIZERS.register_module()
+class TA3N(TA2N):
+    """TA2N that attends to the scales where the domains differ, and lowers the class entropy."""
+
+    def __init__(self, *, weight: float = 0.01, **settings: Any) -> None:
+        super().__init__(**settings)
+        self.weight = amount('method.weight', weight)
+
+    def join(self, parts: Tensor) -> Tensor:
+        return ((2 - entropy(self.domains(parts)))[..., None] * parts).sum(1)
+
+    def align(self, step: Step) -> dict[str, Tensor]:
+        doubt = attentive_entropy(step.logits, self.of_clips(step.dropped))
+        return dict(super().align(step), entropy=self.weight * doubt)

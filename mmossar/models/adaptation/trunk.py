@@ -1,0 +1,66 @@
+"""The network of CEVT's code (Chen et al., ACM MM 2021), on which all the baselines are built."""
+
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from mmossar.models.adaptation.base import SpanRecognizer
+from mmossar.registry import RECOGNIZERS
+from mmossar.settings import amount
+
+
+class Step(NamedTuple):
+    """A training step's values, for ``source`` clips of the source and then those of the target."""
+
+    source: int
+    labels: Tensor  # [source]
+    spans: Tensor  # [N, c, W], after the shared layer
+    parts: Tensor  # [N, P, W], what is pooled
+    pooled: Tensor  # [N, W]
+    dropped: Tensor  # [N, W], the same after dropout
+    logits: Tensor  # [N, K]
+
+
+@RECOGNIZERS.register_module()
+class SourceOnly(SpanRecognizer):
+    """One shared layer on each span, their mean, and a classifier. It never sees the target."""
+
+    adapts = False
+
+    def __init__(self, *, dropout: float = 0.5, **settings: Any) -> None:
+        super().__init__(**settings)
+        inputs = self.backbones[0].out_channels
+        self.span_width = min(512, inputs)
+        self.shared = nn.Sequential(nn.Linear(inputs, self.span_width), nn.ReLU())
+        self.dropout = nn.Dropout(amount('method.dropout', dropout, below=1))
+
+    def width_for(self, channels: int) -> int:
+        return min(512, channels)
+
+    def parts(self, spans: Tensor) -> Tensor:
+        return spans
+
+    def join(self, parts: Tensor) -> Tensor:
+        return parts.mean(1)
+
+    def embed(self, spans: Tensor) -> Tensor:
+        return self.join(self.parts(self.shared(spans)))
+
+    def terms(self, labels: Tensor, *features: Tensor) -> dict[str, Tensor]:
+        spans = self.dropout(self.shared(torch.cat(features)))
+        parts = self.parts(spans)
+        pooled = self.join(parts)
+        dropped, n = self.dropout(pooled), len(labels)
+        step = Step(n, labels, spans, parts, pooled, dropped, self.head(dropped))
+        return dict(head=self.head.loss(step.logits[:n], dropped[:n], labels), **self.align(step))
+
+    def align(self, step: Step) -> dict[str, Tensor]:
+        """The method's weighted losses, beyond the head's on the source."""
+        return {}
+
+
+class Baseline(SourceOnly):
+    """The same network, with the target's clips in each step."""
+
+    adapts = True

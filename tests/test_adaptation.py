@@ -1,0 +1,280 @@
+"""Every adaptation method through the Runner, and the data, thresholds and metrics around it."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import tiny
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from torch.testing import assert_close
+
+from mmossar.apis.features import Features
+from mmossar.cli import main
+from mmossar.datasets.clips import TrainLoader
+from mmossar.datasets.store import write_store
+from mmossar.datasets.synthetic import ACTIONS, LAYOUT, synthetic_clips
+from mmossar.engine.checkpoint import LAST, Checkpoint
+from mmossar.engine.config import fragment, override
+from mmossar.engine.resolve import resolve
+from mmossar.engine.runner import Runner
+from mmossar.engine.testing import evaluate
+from mmossar.engine.training import train
+from mmossar.errors import InputError
+from mmossar.evaluation import open_set_metrics
+from mmossar.registry import RECOGNIZERS
+from mmossar.scorers.thresholds import otsu
+from mmossar.skeleton import Layout
+from mmossar.skeleton.convert import convert
+
+EXACT = dict(rtol=0, atol=0)
+SMALL = {'backbone.widths': [16], 'backbone.strides': [2]}
+every_method = pytest.mark.parametrize('method', tiny.ADAPTERS)
+
+
+def moved(relabel=lambda clip: clip):
+    """Other people, in another layout."""
+    ours, theirs = Layout.of(LAYOUT), Layout.of('msr20')
+    for clip in synthetic_clips(4, 1, seed=1):
+        yield relabel(replace(clip, poses=convert(clip.poses, ours, theirs)))
+
+
+@pytest.fixture(scope='module')
+def site(tmp_path_factory):
+    return write_store(tmp_path_factory.mktemp('site'), moved(), 'msr20').path
+
+
+@pytest.fixture(scope='module')
+def disguised(tmp_path_factory):
+    """The same site, with its training labels shuffled and its test clips scrambled."""
+    rng = np.random.default_rng(0)
+
+    def disguise(clip):
+        if 'train' in clip.subsets:
+            return replace(clip, label=str(rng.choice(list(ACTIONS))))
+        return replace(clip, poses=3 * clip.poses[:, ::-1])
+
+    return write_store(tmp_path_factory.mktemp('disguised'), moved(disguise), 'msr20').path
+
+
+@pytest.fixture(scope='module')
+def features(tmp_path_factory):
+    """Two views of six steps, in which each action lights its own channel."""
+    rng = np.random.default_rng(0)
+    clips = (
+        Features(f'{side}{k}-{n}', 3 * lit + rng.normal(size=(2, 6, 1, 12)), name, subsets=(side,))
+        for side in ('train', 'test')
+        for k, (name, lit) in enumerate(zip(ACTIONS, np.eye(12)))
+        for n in range(4)
+    )
+    return write_store(tmp_path_factory.mktemp('features'), clips, 'frame').path
+
+
+@pytest.fixture
+def config(motions, site, tmp_path):
+    def make(method, folder='run', target=site, options=()):
+        cfg = tiny.config(motions, tmp_path / folder, method, options=SMALL)
+        cfg.data = tiny.pair_settings(motions, target, frames=8)
+        return override(cfg, {'data.domains.new.layout': 'msr20', **dict(options)})
+
+    return make
+
+
+def test_every_recognizer_has_a_method_that_the_tests_train():
+    methods = (fragment('methods', name).method for name in tiny.METHODS + tiny.ADAPTERS)
+    assert {method.get('type', 'MultiStream') for method in methods} == set(RECOGNIZERS.names())
+
+
+@every_method
+def test_a_method_resumes_exactly_and_reads_no_target_label_or_test_clip(method, config, disguised):
+    cfg = config(method, 'unbroken')
+    start = resolve(cfg).build_model()
+    unbroken = train(cfg)
+
+    blind = config(method, 'broken', disguised)
+    *stops, final = (tiny.train_one_epoch(blind) for _ in range(2 * start.stages + 1))
+
+    assert not any(stops)
+    assert_close(tiny.weights(final), tiny.weights(unbroken), **EXACT)
+    assert Checkpoint.load(final).threshold == Checkpoint.load(unbroken).threshold is not None
+    after = tiny.weights(unbroken)
+    assert np.mean([not after[key].equal(value) for key, value in start.named_parameters()]) > 0.8
+    (verdicts,) = evaluate(cfg, unbroken).values()
+    assert verdicts.threshold == Checkpoint.load(unbroken).threshold
+    assert (verdicts.labels >= 0).sum() == 16 and len(set(verdicts.scores)) > 1
+
+
+@every_method
+def test_a_method_learns_from_stored_features(method, features, tmp_path):
+    cfg = tiny.config(features, tmp_path, method, 'stored', {'train_cfg.max_epochs': 12})
+    cfg = override(cfg, {'data.layout': 'frame', 'default_hooks.checkpoint': None})
+
+    (verdicts,) = evaluate(cfg, train(cfg)).values()
+
+    assert open_set_metrics(*verdicts)['acc'] > 30  # Chance is 12.5.
+
+
+@pytest.mark.parametrize('backbone', [*tiny.BACKBONES, 'tempo'])
+def test_any_skeleton_backbone_sees_each_span_apart(backbone, motions, tmp_path):
+    experiment = resolve(tiny.config(motions, tmp_path, 'coloseo', backbone))
+    network = experiment.build_model().eval()
+    batch = network.data_preprocessor(experiment.data.train[:3].batch())['batch']
+
+    (spans,) = network.features(batch)
+    (swapped,) = network.features(replace(batch, poses=batch.poses.roll(4, 2)))
+
+    assert_close(swapped, spans.flip(1))
+    assert not swapped.allclose(spans)
+
+
+@pytest.mark.parametrize(('method', 'sees'), [('source_only', False), ('dann', True)])
+def test_only_a_method_that_adapts_is_changed_by_the_target(method, sees, config, motions):
+    first = train(config(method, 'first'))
+    second = train(config(method, 'second', motions, {'data.domains.new.layout': LAYOUT}))
+
+    key = 'shared.0.weight'
+    assert tiny.weights(first)[key].equal(tiny.weights(second)[key]) != sees
+
+
+def test_coloseo_starts_its_second_stage_afresh_with_frozen_statistics(config):
+    cfg, saved = config('coloseo'), []
+    while not tiny.train_one_epoch(cfg):
+        saved.append(Checkpoint.load(f'{cfg.work_dir}/{LAST}'))
+
+    assert [(each.stage, each.epoch) for each in saved] == [(0, 1), (0, 2), (1, 1), (1, 2)]
+    rates = [each.optimizer['param_groups'][0]['lr'] for each in saved]
+    assert rates[:2] == rates[2:] and rates[0] != rates[1]
+    for key in 'backbones.0.norm.running_mean', 'closed.weight':
+        values = [each.state_dict[key] for each in saved]
+        assert not values[0].equal(values[1]) and values[1].equal(values[3])
+
+
+def test_a_target_in_another_layout_arrives_in_the_networks(config):
+    target = resolve(config('dann')).data.target
+
+    expected = next(synthetic_clips(4, 1, seed=1)).poses
+    assert_close(target[:1].batch().poses[0], torch.tensor(expected).float())
+    assert set(target.labels) == {-1} and len(target) == 24
+
+
+def test_an_epoch_is_the_longer_list_and_the_shorter_repeats(config):
+    data = resolve(config('dann')).data
+
+    steps = list(TrainLoader(data.train, 8, seed=0, target=data.target))
+
+    assert sorted(torch.cat([step.target.ids for step in steps]).tolist()) == list(data.target.ids)
+    assert set(torch.cat([step.ids for step in steps]).tolist()) == set(data.train.ids)
+
+
+def test_the_annealed_rate_follows_its_formula(config, tmp_path):
+    schedule = fragment('schedules', 'annealed')
+    parts = {key: schedule[key] for key in ('optim_wrapper', 'param_scheduler')}
+    experiment = resolve(config('dann', options=parts))
+    runner = Runner(experiment, experiment.build_model(), tmp_path)
+
+    runner.train()
+
+    rates = sorted({group['lr'] for group in runner.optim_wrapper.optimizer.param_groups})
+    assert rates == pytest.approx(np.array([0.003, 0.03]) / (1 + 10 * 5 / 6) ** 0.75)
+
+
+@pytest.mark.parametrize(
+    ('options', 'message'),
+    [
+        ({'data.protocols.move.target': 'new:test'}, 'every clip of new:test is in new:test too'),
+        ({'data.protocols.move.target': 'far:train'}, "names the domain 'far'"),
+        ({'data.protocols.move.test': 'new:val'}, "has no subset 'val'"),
+        ({'data.protocols.move.source': 'old:train'}, 'Give train and test'),
+        (
+            {'data.protocols.move': dict(_delete_=True, train='old:train', test='new:test')},
+            'adapts',
+        ),
+        ({'data.domains.old.labels': dict(wave='wave')}, "no clip of the known classes ['punch'"),
+        ({'data.domains.old.prefix': 'x'}, 'has no `prefix`'),
+        ({'data.spans': 3}, 'do not make 3 equal spans'),
+        ({'data.spans': 1}, 'needs `data.spans` of 2'),
+        ({'method.head.type': 'OneVsAllHead'}, 'to be ExtraClassHead'),
+        ({'method.streams': ['joint', 'bone']}, 'takes one of `method.streams`'),
+        ({'method.threshold': dict(type='otso')}, "Did you mean 'otsu'"),
+        ({'scorer.threshold.type': 'source_rate'}, 'needs the side `held`'),
+        ({'scorer.threshold.type': 'unknown_share'}, "missing a required argument: 'share'"),
+    ],
+)
+def test_a_wrong_setting_is_named(options, message, config):
+    with pytest.raises(InputError) as error:
+        train(config('coloseo', options=options))
+
+    assert message in str(error.value)
+
+
+def test_a_checkpoint_is_not_tested_on_the_target_clips_that_it_saw(config):
+    final = train(config('dann'))
+    swapped = {'data.protocols.move.target': 'new:test', 'data.protocols.move.test': 'new:train'}
+
+    with pytest.raises(InputError, match='was trained on 24 of the test clips'):
+        evaluate(config('dann', options=swapped), final)
+
+
+def test_each_rule_sets_the_threshold_from_its_own_side(config, motions):
+    held = {'data.protocols.move.held': 'old:test'}
+    cfg = config('source_only', options={**held, 'method.head.std': 1})
+    final = train(cfg)
+
+    def accepted(side, **rule):
+        ruled = override(cfg, {'scorer.threshold': rule})
+        (verdicts,) = evaluate(ruled, final).values()
+        experiment = resolve(ruled)
+        network = experiment.build_model().eval()
+        network.load_state_dict(Checkpoint.load(final).state_dict)
+        batch = network.data_preprocessor(getattr(experiment.data, side).batch())
+        top = network(**batch).logits.softmax(2).amax(2)
+        return float((top >= verdicts.threshold - 1e-7).float().mean())
+
+    assert accepted('target', type='unknown_share', share=0.25) == 18 / 24
+    assert accepted('held', type='source_rate', accept=0.8) == 14 / 16
+
+
+def test_the_command_reports_the_metrics_at_the_threshold(config, tmp_path, capsys):
+    cfg, out = config('ovanet'), tmp_path / 'metrics.json'
+    file = tiny.config_file(tmp_path / 'config.py', cfg)
+
+    assert main(['test', file, str(train(cfg)), '--out', str(out), '--scorers', 'KNN']) == 0
+
+    found = json.loads(out.read_text())
+    assert list(found) == ['Margin', 'KNN']
+    assert all({'all', 'os_star', 'unk', 'hos', 'auroc'} < set(each) for each in found.values())
+    assert 'OS*' in capsys.readouterr().out
+
+
+def at_threshold(labels, answers):
+    scores = [float(answer >= 0) for answer in answers]
+    found = open_set_metrics(labels, np.maximum(answers, 0), scores, threshold=1)
+    return [found[name] for name in ('all', 'os_star', 'unk', 'hos')]
+
+
+def test_the_metrics_of_a_worked_example():
+    found = at_threshold([0, 0, 0, 1, -1, -1], [0, 0, -1, 1, -1, 0])
+
+    assert found == pytest.approx([66.67, 83.33, 50, 62.5], abs=0.01)
+
+
+def test_a_metric_with_no_clips_is_undefined_and_two_zeros_make_zero():
+    assert at_threshold([0, 2], [0, 1]) == [50, 50, None, None]
+    assert at_threshold([-1, -1], [0, -1]) == [50, None, 50, None]
+    assert at_threshold([0, -1], [-1, 0]) == [0, 0, 0, 0]
+
+
+@settings(derandomize=True, deadline=None)
+@given(st.lists(st.integers(-20, 20), min_size=1, max_size=12))
+def test_otsu_finds_the_best_cut(values):
+    scores = np.array(values, float)
+
+    def parting(cut):
+        low, high = scores[scores < cut], scores[scores >= cut]
+        return len(low) * len(high) * (low.mean() - high.mean()) ** 2 if len(low) else 0
+
+    cut = otsu(torch.tensor(scores))
+
+    assert cut <= scores.max() and parting(cut) == pytest.approx(max(map(parting, scores)))
