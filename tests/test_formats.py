@@ -22,7 +22,7 @@ from rawfiles import (
 )
 
 from mmossar.errors import InputError
-from mmossar.formats import Clip, ntu, read_clips, reader, sources
+from mmossar.formats import Clip, bounded, ntu, read_clips, reader
 from mmossar.formats.clip import MAX_PEOPLE
 from mmossar.formats.ntu_missing import MISSING
 from mmossar.registry import READERS
@@ -215,7 +215,7 @@ def test_a_truncated_or_swelling_zip_is_refused(tmp_path, monkeypatch):
     path = tmp_path / 'all.zip'
     with zipfile.ZipFile(path, 'w', zipfile.ZIP_DEFLATED) as archive:
         archive.writestr(NTU_FILE, ' ' * 10**6)
-    monkeypatch.setattr(sources, 'ANY_EXPANSION_UP_TO', 1000)
+    monkeypatch.setattr(bounded, 'ANY_EXPANSION_UP_TO', 1000)
     with pytest.raises(InputError, match='expands to 1,000,000 bytes'):
         only(path)
     path.write_bytes(path.read_bytes()[:-30])
@@ -360,10 +360,11 @@ def test_a_pickle_reads_in_any_protocol_type_and_memory_order(tmp_path, protocol
         assert_array_equal(clip.poses, poses.astype(np.float32), strict=True)
 
 
-def test_a_plain_list_of_ntu_annotations_gets_its_sides_from_the_names(tmp_path):
+@pytest.mark.parametrize('alone', [False, True])
+def test_plain_ntu_annotations_get_their_sides_from_the_names(tmp_path, alone):
     entry = dict(frame_dir='S001C002P003R002A013', keypoint=people(), label=12)
 
-    clip = only(write_pickle(tmp_path / 'val.pkl', [entry]))
+    clip = only(write_pickle(tmp_path / 'val.pkl', entry if alone else [entry]))
 
     assert (clip.layout, clip.subject, clip.subsets[0]) == ('ntu25', 3, 'xsub_val')
 

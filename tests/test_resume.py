@@ -138,7 +138,7 @@ def test_a_full_disk_is_named_and_the_work_is_kept(raw, out, resumed, capsys):
         status = main(['prepare', str(raw), '--out', str(out)])
 
     assert status == 1
-    assert f'{out} cannot be written: File too large. Make room' in capsys.readouterr().err
+    assert f'{out} cannot be written: File too large. Free space' in capsys.readouterr().err
     assert ClipStore(out).digest == old.digest
     assert resumed(raw) == [5, 6, 7, 8]
 
@@ -147,7 +147,7 @@ def test_a_disk_that_fills_at_the_index_loses_nothing(tmp_path, out, resumed):
     for action in (1, 2):
         record(tmp_path / 'raw', action, frames=1)
 
-    with disk_of(700), pytest.raises(InputError, match='Make room'):
+    with disk_of(700), pytest.raises(OSError, match=r'store\.json cannot be written'):
         prepare(tmp_path / 'raw', out)
 
     assert not (out / INDEX).exists()

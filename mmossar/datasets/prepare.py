@@ -1,5 +1,6 @@
 """From raw files to a clip store, by hand or on first use."""
 
+import functools
 import hashlib
 import itertools
 import json
@@ -53,7 +54,9 @@ def prepare(
 
     def read(draft: Draft) -> Iterator[tuple[int, Clip]]:
         earlier = {row.name: row for row in draft.rows}
+        named = functools.cache(Layout.of)
         for piece, found in pieces.read(draft.done):
+            found.layout = named(found.layout) if isinstance(found.layout, str) else found.layout
             *_, clip = in_one_layout([*first, found], expected if first else chosen, where)[0]
             if clip.name in earlier and isinstance(file := pieces.items[piece], File):
                 _check_copy(file, clip, earlier[clip.name])

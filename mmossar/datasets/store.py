@@ -1,6 +1,5 @@
 """Writing a clip store. Renaming its index into place is the one step that switches to it."""
 
-import errno
 import hashlib
 import json
 import os
@@ -17,7 +16,7 @@ from filelock import FileLock, Timeout
 from mmossar import __version__
 from mmossar.datasets.draft import Draft, Row
 from mmossar.errors import InputError
-from mmossar.files import atomic_write
+from mmossar.files import atomic_write, naming_a_full_disk
 from mmossar.formats.clip import Clip, check_layout
 from mmossar.formats.stored import INDEX, VERSION, ClipStore, poses_name
 from mmossar.skeleton import Layout
@@ -25,7 +24,6 @@ from mmossar.skeleton import Layout
 LOCK, POSES, JOURNAL = '.store.lock', '.poses.partial', '.journal.partial'
 OWN_FILES = ('poses-' + '[0-9a-f]' * 16 + '.f32', POSES, JOURNAL, f'.{INDEX}.*.partial')
 COLUMNS = ('names', 'labels', 'subjects', 'views', 'people', 'lengths', 'originals')
-NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def is_store(path: Path) -> bool:
@@ -65,7 +63,7 @@ def write_pieces(
     path.mkdir(parents=True, exist_ok=True)
     # Work is kept from the start only, so the first key can stand guard for all.
     keys = [repr((__version__, layout, keys[:1])), *keys[1:]]
-    with locked(path / LOCK, path), _drafting(path, keys) as draft:
+    with naming_a_full_disk(path), locked(path / LOCK, path), _drafting(path, keys) as draft:
         if draft.done:
             print(f'{path}: going on after {len(draft.rows):,} clips.', file=sys.stderr)
         first = next((row for row in draft.rows if not row.skip), None)
@@ -109,12 +107,6 @@ def _drafting(path: Path, keys: Sequence[str]) -> Iterator[Draft]:
         with (path / POSES).open('a+b') as poses, (path / JOURNAL).open('a+b') as journal:
             draft = Draft(poses, journal, keys)
             yield draft
-    except OSError as error:
-        if error.errno not in NO_ROOM:
-            raise
-        raise InputError(
-            f'{path} cannot be written: {error.strerror}. Make room and run the command again.'
-        ) from None
     finally:
         if draft and (not draft.done or len(keys) == 1):
             for name in (POSES, JOURNAL):

@@ -12,6 +12,7 @@ from mmossar.formats.clip import Clip, sides, zero_missing
 from mmossar.formats.ntu_missing import MISSING
 from mmossar.formats.reader import Reader
 from mmossar.formats.sources import File
+from mmossar.formats.words import Words
 from mmossar.registry import READERS
 
 JOINTS = 25
@@ -56,32 +57,43 @@ def describe(name: str) -> dict[str, Any]:
 
 def parse(text: str) -> list[Track]:
     """Return each tracking id's poses. Frames without a body are not counted."""
-    lines = list(filter(str.strip, text.splitlines()))
+    words = Words(text)
+    lines, widths = words.lines[:-1].data, np.diff(words.lines).data  # quick to index
+
+    def count(line: int) -> int:
+        if widths[line] > 1:
+            raise ValueError(f'it has {widths[line]} values on a line where a count should be')
+        return int(words[lines[line]])
+
     starts: dict[str, int] = {}
-    rows: dict[str, list[str]] = {}
+    rows: dict[str, list[int]] = {}  # the line of each pose's first joint
     at, occupied = 1, 0
     try:
-        for _ in range(int(lines[0])):
-            bodies = int(lines[at])
+        for _ in range(count(0)):
+            bodies = count(at)
             at += 1
             for _ in range(bodies):
-                if int(lines[at + 1]) != JOINTS:
-                    raise ValueError(f'a body has {int(lines[at + 1])} joints, not {JOINTS}')
-                body = lines[at].split(maxsplit=1)[0]
+                if (joints := count(at + 1)) != JOINTS:
+                    raise ValueError(f'a body has {joints} joints, not {JOINTS}')
+                body = words[lines[at]]
                 starts.setdefault(body, occupied)
-                rows.setdefault(body, []).extend(lines[at + 2 : at + 2 + JOINTS])
+                rows.setdefault(body, []).append(at + 2)
                 at += 2 + JOINTS
             occupied += bodies > 0
-        last = lines[at - 1]
+        last = widths[at - 1]
     except IndexError:
         raise ValueError('it ends before its last frame') from None
     if at < len(lines):
-        raise ValueError(f'it goes on after the {int(lines[0])} frames that it announces')
-    if 0 < len(last.split()) < len(lines[at - 2].split()) and bodies:
+        raise ValueError(f'it goes on after the {count(0)} frames that it announces')
+    if last < widths[at - 2] and bodies:
         raise ValueError('it ends in the middle of a line')
-    return [Track(starts[body], _positions(rows[body])) for body in rows]
+    return [Track(starts[body], _positions(words, rows[body])) for body in rows]
 
 
-def _positions(rows: list[str]) -> np.ndarray:
-    values = np.loadtxt(rows, np.float32, comments=None, usecols=(0, 1, 2))
-    return zero_missing(values).reshape(-1, JOINTS, 3)
+def _positions(words: Words, rows: list[int]) -> np.ndarray:
+    lines = np.add.outer(rows, np.arange(JOINTS)).ravel()
+    firsts = words.lines[lines]
+    if (words.lines[lines + 1] - firsts).min() < 3:
+        raise ValueError('a joint has fewer than 3 coordinates')
+    values = words.numbers(np.add.outer(np.arange(3), firsts).ravel())
+    return zero_missing(values.reshape(3, -1).T).reshape(-1, JOINTS, 3)

@@ -4,15 +4,17 @@ import functools
 import json
 import os
 import re
+import struct
 import zipfile
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO, NamedTuple, cast
 
 from mmossar.errors import InputError
+from mmossar.formats.bounded import open_zip
 
-MAX_EXPANSION = 200
-ANY_EXPANSION_UP_TO = 2**28
+MEMBER_HEADER = struct.Struct('<4s22xHH')  # a signature, then the lengths of the name and extras
 HEAD = 2**16  # bytes that tell a file's format
 
 
@@ -26,6 +28,7 @@ class File(NamedTuple):
     member: str | None = None
     folders: tuple[str, ...] = ()  # from the folder that the user gave down to its own
     parts: tuple['File', ...] = ()  # the frames, if it stands for a file of each
+    packed: tuple[int, ...] = ()  # a member's offset, packed size, method and checksum
 
     def __str__(self) -> str:
         return f'{self.path}/{self.member}' if self.member else self.path
@@ -35,12 +38,17 @@ class File(NamedTuple):
         """What its clip is called: its path from the folder given, without the suffix."""
         return '/'.join([*self.folders, self.name.rpartition('.')[0]])
 
-    def open(self) -> IO[bytes]:
-        return _archive(self.path).open(self.member) if self.member else Path(self.path).open('rb')
+    @contextmanager
+    def open(self) -> Iterator[IO[bytes]]:
+        path = Path(self.path)
+        if not self.size and path.exists() and not path.is_file():  # Opening a pipe would hang.
+            raise InputError(f'{self} is a device or a pipe. Save it as a file.')
+        with path.open('rb') as stream:
+            yield _unpacking(stream, self) if self.member else stream
 
     def content(self) -> bytes:
         with self.open() as stream:
-            return stream.read()
+            return stream.read(self.size if self.member else -1)  # Its archive may understate it.
 
     def text(self) -> str:
         content = self.content()
@@ -69,7 +77,7 @@ def walk(source: str | Path) -> Iterator[File]:
     if not source.exists():
         raise InputError(f'{source} does not exist. Check the path.')
     if not source.is_dir():
-        yield _on_disk(source)._replace(folders=(source.absolute().parent.name,))
+        yield _on_disk(source, (source.absolute().parent.name,))
         return
     folders: list[tuple[Path, tuple[str, ...]]]
     folders, visited = [(source, (source.resolve().name,))], set()
@@ -84,15 +92,15 @@ def walk(source: str | Path) -> Iterator[File]:
             if entry.is_dir():
                 folders.append((Path(entry.path), (*names, entry.name)))
             else:
-                yield _on_disk(entry)._replace(folders=names)
+                yield _on_disk(entry, names)
 
 
-def _on_disk(entry: Path | os.DirEntry) -> File:
+def _on_disk(entry: Path | os.DirEntry, folders: tuple[str, ...]) -> File:
     if not entry.is_file():
         # A broken link stays in the list: reading it fails, where dropping it would not.
-        return File(entry.name, 0, 0, os.fspath(entry))
+        return File(entry.name, 0, 0, os.fspath(entry), None, folders)
     status = entry.stat()
-    return File(entry.name, status.st_size, status.st_mtime_ns, os.fspath(entry))
+    return File(entry.name, status.st_size, status.st_mtime_ns, os.fspath(entry), None, folders)
 
 
 def is_zip(file: File) -> bool:
@@ -101,37 +109,27 @@ def is_zip(file: File) -> bool:
 
 def members(file: File) -> Iterator[File]:
     """Yield the files of a zip archive, but the hidden ones."""
-    for info in _archive(file.path).infolist():
+    with file.open() as stream, open_zip(stream, file.path, file.size) as archive:
+        infos = archive.infolist()
+    outside, places = (*file.folders, Path(file.name).stem), dict[tuple, tuple]()
+    for info in infos:
         *folders, name = info.filename.replace('\\', '/').split('/')
         hidden = any(part.startswith('.') and part != '.' for part in (*folders, name))
         if name and not hidden:
-            inside = (*file.folders, Path(file.name).stem, *folders)
-            yield File(name, info.file_size, file.changed, file.path, info.filename, inside)
+            inside = places.setdefault(tuple(folders), (*outside, *folders))
+            packed = info.header_offset, info.compress_size, info.compress_type, info.CRC
+            facts = name, info.file_size, file.changed, file.path, info.filename, inside
+            yield File(*facts, packed=packed)
 
 
-def open_zip(source: str | IO[bytes], what: str, size: int) -> zipfile.ZipFile:
-    """Open an archive of ``size`` bytes, unless it is damaged or expands past the limit."""
-    try:
-        archive = zipfile.ZipFile(source)
-    except (zipfile.BadZipFile, NotImplementedError, ValueError):
-        raise InputError(
-            f'{what} is cut short or is no zip archive. Copy or download it again.'
-        ) from None
-    expanded = sum(info.file_size for info in archive.infolist())
-    if expanded > max(MAX_EXPANSION * size, ANY_EXPANSION_UP_TO):
-        raise InputError(
-            f'{what} expands to {expanded:,} bytes, over the limit of {MAX_EXPANSION} times '
-            'its size. If you trust it, unpack it first.'
-        )
-    return archive
-
-
-def _archive(path: str) -> zipfile.ZipFile:
-    status = Path(path).stat()
-    return _open_once(path, status.st_size, (status.st_ino, status.st_mtime_ns, os.getpid()))
-
-
-@functools.lru_cache(maxsize=32)
-def _open_once(path: str, size: int, identity: tuple[int, ...]) -> zipfile.ZipFile:
-    # Listing NTU's archive takes as long as reading hundreds of its members.
-    return open_zip(path, path, size)
+def _unpacking(archive: IO[bytes], file: File) -> IO[bytes]:
+    """Open a member by its place. NTU's listing would cost each worker a second and 80 MB."""
+    info = zipfile.ZipInfo(file.name)
+    info.file_size = file.size
+    offset, info.compress_size, info.compress_type, info.CRC = file.packed
+    archive.seek(offset)
+    signature, *skipped = MEMBER_HEADER.unpack(archive.read(MEMBER_HEADER.size))
+    if signature != b'PK\3\4':
+        raise zipfile.BadZipFile('it is not where the archive lists it')
+    archive.seek(sum(skipped), os.SEEK_CUR)
+    return cast(IO[bytes], zipfile.ZipExtFile(archive, 'r', info))

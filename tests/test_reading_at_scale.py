@@ -1,0 +1,119 @@
+import os
+import shlex
+import sys
+import zipfile
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_array_equal
+from rawfiles import motion, write_skeleton
+
+from mmossar.benchmark import prepare_speed
+from mmossar.errors import InputError
+from mmossar.formats import read_clips
+from mmossar.formats.reader import find_files
+from mmossar.formats.words import Words
+
+NTU_FILE = 'S001C001P001R001A001.skeleton'
+generated = settings(derandomize=True, deadline=None, database=None, max_examples=150)
+
+
+@pytest.fixture
+def skeleton(tmp_path):
+    return write_skeleton(tmp_path / NTU_FILE, motion(0, np.random.default_rng(0)))
+
+
+@generated
+@given(
+    st.lists(
+        st.tuples(
+            st.from_regex(r'-?[0-9](\.[0-9]{0,16})?', fullmatch=True) | st.floats().map(repr),
+            st.sampled_from([' ', ' ', '\n', '\r\n', '\t', '  \n \n']),
+        ),
+        min_size=1,
+    )
+)
+def test_words_give_the_very_numbers_and_lines_that_python_does(pairs):
+    text = ''.join(word + gap for word, gap in pairs).rstrip()
+    widths = [len(line.split()) for line in text.splitlines() if line.strip()]
+
+    words = Words(text)
+
+    assert np.diff(words.lines).tolist() == widths
+    expected = np.array([float(word) for word, _ in pairs])
+    assert words.numbers(np.arange(len(pairs))).tobytes() == expected.tobytes()
+
+
+@pytest.mark.parametrize('word', ['-', '.', '--1', '1-', '1.2.3', '1.2x', 'x.5', '1,5', '1.é'])
+@pytest.mark.parametrize('gap', [' ', '  '])
+def test_a_word_that_only_looks_like_a_number_is_refused(word, gap):
+    with pytest.raises(ValueError, match='could not convert'):
+        Words(f'{word}{gap}1').numbers(np.arange(2))
+
+
+@pytest.mark.parametrize(
+    ('line', 'text', 'cause'),
+    [
+        (5, '0.1 0.2', 'fewer than 3 coordinates'),
+        (5, '0.1\x005 0.2 0.3', 'not text'),
+        (1, '1 1', '2 values on a line where a count should be'),
+    ],
+)
+def test_a_damaged_line_never_shifts_ntus_columns(skeleton, line, text, cause):
+    lines = skeleton.read_text().splitlines()
+    lines[line] = text
+    skeleton.write_text('\n'.join(lines))
+
+    with pytest.raises(InputError, match=f'{NTU_FILE} is damaged.*{cause}'):
+        list(read_clips(skeleton))
+
+
+@pytest.mark.parametrize('method', [zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED])
+def test_a_member_is_read_without_the_listing_and_its_checksum_holds(skeleton, tmp_path, method):
+    path = tmp_path / 'all.zip'
+    with zipfile.ZipFile(path, 'w', method) as archive:
+        archive.writestr('README.txt', 'About')
+        with archive.open(f'données/{NTU_FILE}', 'w', force_zip64=True) as member:
+            member.write(skeleton.read_bytes())
+    (((_, [file]),), _) = find_files([path])
+    content = path.read_bytes()
+    path.write_bytes(content[: content.index(b'PK\1\2')])
+
+    assert file.content() == skeleton.read_bytes()
+    path.write_bytes(content[:2000] + bytes([content[2000] ^ 1]) + content[2001:])
+    with pytest.raises(InputError, match=f'{NTU_FILE} is damaged'):
+        list(read_clips(path))
+
+
+def test_a_pipe_is_refused_and_not_waited_for(tmp_path):
+    os.mkfifo(tmp_path / NTU_FILE)
+
+    with pytest.raises(InputError, match='is a device or a pipe'):
+        list(read_clips(tmp_path))
+
+
+def test_generated_files_are_read_as_numpy_reads_them(tmp_path):
+    text = prepare_speed.recording(1, np.random.default_rng(0))
+    (tmp_path / NTU_FILE).write_text(text)
+    rows = [line for line in text.splitlines() if line.count(' ') == 11]
+
+    (clip,) = read_clips(tmp_path)
+
+    assert_array_equal(clip.poses.reshape(-1, 3), np.loadtxt(rows, np.float32)[:, :3])
+
+
+@pytest.mark.skipif(sys.platform != 'linux', reason='It reads /proc.')
+def test_the_benchmark_runs_the_peer_on_the_same_files(tmp_path, capsys):
+    peer = 'import os, sys; assert len(os.listdir(sys.argv[1])) == 3; sum(range(10**7))'
+
+    prepare_speed.main(
+        ['--clips', '3', '--zip', '--peer', shlex.join([sys.executable, '-c', peer])]
+    )
+
+    rows = [line.split(' | ') for line in capsys.readouterr().out.splitlines()[4:]]
+    assert [row[0][2:9] for row in rows] == ['Peer', *['mmossar'] * 3]
+    assert all(float(row[2]) > 0 and float(row[3]) > 10 for row in rows[1:])
+    with pytest.raises(SystemExit, match='ended with code 1'):
+        prepare_speed.main(['--clips', '1', '--peer', 'false'])
