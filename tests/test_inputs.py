@@ -397,6 +397,7 @@ def test_named_columns_make_a_layout_of_their_own(tmp_path):
     'wrap',
     [
         lambda poses: poses,
+        lambda poses: [[mark | dict(visibility=None, name=None) for mark in p] for p in poses],
         lambda poses: dict(
             fps=30, frames=[dict(world_landmarks=p[::-1], landmarks=p) for p in poses]
         ),

@@ -139,6 +139,27 @@ def test_known_clips_outscore_unknown_ones_on_separable_data(name, streams, run)
     assert metrics['acc'] == 100 and metrics['auroc'] > 75
 
 
+@every_scorer
+@settings(derandomize=True, deadline=None, max_examples=5)
+@given(
+    labels=st.lists(st.integers(0, CLASSES - 1), min_size=1, max_size=12),
+    order=st.permutations(range(5)),
+    streams=st.integers(1, 3),
+    scale=st.sampled_from([0.01, 1.0, 100.0]),
+)
+def test_any_fit_gives_finite_scores_in_the_order_of_the_clips(
+    name, run, labels, order, streams, scale
+):
+    torch.manual_seed(0)
+    labels, test = torch.tensor(labels), run(name, scale * feature_maps(cycle(5) - 1, streams))
+    scorer = fitted(name, run(name, scale * feature_maps(labels, streams)), labels)
+
+    classes, scores = scorer(test)
+
+    assert scores.isfinite().all() and 0 <= classes.min() <= classes.max() < CLASSES
+    assert_close(scorer(test[torch.tensor(order)])[1], scores[order], rtol=1e-3, atol=1e-3)
+
+
 DEGENERATE = {
     'zero features': (cycle(8), torch.zeros_like),
     'duplicates': (cycle(8), lambda maps: maps[:1].expand_as(maps)),

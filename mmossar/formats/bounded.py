@@ -1,4 +1,4 @@
-"""Open zip archives, arrays and JSON without trusting a size that they declare."""
+"""Open zip archives, arrays, pickles and JSON without trusting a size that they declare."""
 
 import io
 import json
@@ -19,12 +19,38 @@ MAX_ITEMS = 2**25  # of a JSON or CSV file; each becomes a Python object
 # Python unpacks the other methods with no bound, whatever size is asked for.
 METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
 ENCRYPTED = 1
+OBJECT = 64  # bytes that any unpickled object counts for
 MAX_HEADER = 2**12  # bytes of an .npy file
 
 
 def room(size: int) -> int:
     """How many bytes a file of ``size`` bytes may expand to."""
     return max(MAX_EXPANSION * size, ANY_EXPANSION_UP_TO)
+
+
+class Room:
+    """What a pickle of ``size`` bytes may still expand to.
+
+    A few bytes can name a large object again, or stretch a tensor, so each use counts in full.
+    """
+
+    def __init__(self, size: int) -> None:
+        self.left = room(size)
+
+    def take(self, value: Any) -> None:
+        self.left -= OBJECT
+        if isinstance(value, str | bytes | bytearray):
+            self.left -= len(value)
+        elif isinstance(value, (dict, frozenset, list, set, tuple)):
+            for item in (*value, *value.values()) if isinstance(value, dict) else value:
+                self.take(item)
+        elif hasattr(value, 'shape'):
+            self.left -= value.nbytes or OBJECT * math.prod(filter(None, value.shape))
+        if self.left < 0:
+            raise InputError(
+                f'it repeats its parts, and expands past the limit of {MAX_EXPANSION} times its '
+                'size. Save each part once.'
+            )
 
 
 def open_zip(source: str | IO[bytes], what: str, size: int) -> zipfile.ZipFile:

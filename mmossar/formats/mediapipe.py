@@ -36,7 +36,7 @@ class MediaPipe(PoseReader):
             yield from_detections(file.title, [], len(frames) or 1, 3, None)
             return
         first = poses[0][1]
-        dims = 3 if 'z' in next(iter(first.values())) else 2
+        dims = 3 if any(mark.get('z') is not None for mark in first.values()) else 2
         keys = list(first)
         check_size(file.title, 1, len(frames), len(keys), dims)
         check_items(len(poses) * len(keys) * dims)
@@ -51,7 +51,8 @@ class MediaPipe(PoseReader):
 
 
 def _values(landmark: dict, dims: int) -> list[float | None]:
-    return [*map(landmark.get, 'xyz'[:dims]), landmark.get('visibility', 1)]
+    visibility = landmark.get('visibility')  # MediaPipe leaves what it does not know as None.
+    return [*map(landmark.get, 'xyz'[:dims]), 1 if visibility is None else visibility]
 
 
 def _landmarks(node: Any) -> dict | None:
@@ -60,7 +61,9 @@ def _landmarks(node: Any) -> dict | None:
     if not isinstance(items, dict):
         return None
     marks = {key: mark for key, mark in items.items() if isinstance(mark, dict) and 'x' in mark}
-    return {mark.get('name', key): mark for key, mark in marks.items()} if len(marks) > 2 else None
+    if len(marks) < 3:
+        return None
+    return {key if mark.get('name') is None else mark['name']: mark for key, mark in marks.items()}
 
 
 def _frames(node: Any) -> list:

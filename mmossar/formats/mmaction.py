@@ -26,6 +26,8 @@ class MMAction(Reader):
     def read(self, file: File) -> Iterator[Clip]:
         with file.open() as stream:
             content = unpickle.load(stream, file.size)
+        if isinstance(content, dict) and 'keypoint' in content:  # ntu_pose_extraction.py's
+            content = [content]
         if isinstance(content, list):  # Older releases keep each subset in a file of its own.
             content = dict(annotations=content)
         if not isinstance(content, dict):

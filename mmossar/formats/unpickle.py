@@ -6,7 +6,6 @@ one in C takes as much memory as any index in the file asks for.
 """
 
 import collections
-import math
 import pickle
 import re
 from collections.abc import Callable
@@ -16,10 +15,7 @@ from typing import IO, Any, ClassVar
 import numpy as np
 
 from mmossar.errors import InputError
-from mmossar.formats.bounded import MAX_EXPANSION, room
-
-OBJECT = 64  # bytes that any object counts for
-CONTAINERS = (dict, frozenset, list, set, tuple)
+from mmossar.formats.bounded import Room
 
 
 class _DType:
@@ -80,7 +76,7 @@ class _Opcodes(dict):
 def _making_a_tuple(load: Callable) -> Callable:
     def weighed(self: '_Unpickler') -> None:
         load(self)
-        self.weigh(self.stack[-1])
+        self.room.take(self.stack[-1])
 
     return weighed
 
@@ -95,10 +91,7 @@ def _taking_a_tuple(load: Callable) -> Callable:
 
 
 class _Unpickler(pickle._Unpickler):
-    """It counts an object each time that it is used, since a few bytes can name a large one again.
-
-    All that is hashed or passed to a call lies in a tuple, so tuples are weighed as they are made.
-    """
+    """All that is hashed or passed to a call lies in a tuple, so each is weighed as it is made."""
 
     stack: list
     read: Callable[[int], bytes]
@@ -109,22 +102,7 @@ class _Unpickler(pickle._Unpickler):
             read=lambda n: stream.read(min(n, size)), readline=stream.readline
         )
         super().__init__(bounded, encoding='latin1')
-        self.room = room(size)
-
-    def weigh(self, value: Any) -> None:
-        self.room -= OBJECT
-        if isinstance(value, str | bytes | bytearray):
-            self.room -= len(value)
-        elif isinstance(value, np.ndarray):
-            self.room -= value.nbytes or OBJECT * math.prod(filter(None, value.shape))
-        elif isinstance(value, CONTAINERS):
-            for item in (*value, *value.values()) if isinstance(value, dict) else value:
-                self.weigh(item)
-        if self.room < 0:
-            raise InputError(
-                f'the pickle repeats its parts, and expands past the limit of {MAX_EXPANSION} '
-                'times its size. Save each clip once.'
-            )
+        self.room = Room(size)
 
     def load_bytearray8(self) -> None:
         """Take memory for the bytes that are there, not for those announced."""
@@ -157,5 +135,5 @@ def _refusal(what: str) -> InputError:
 def load(stream: IO[bytes], size: int) -> Any:
     unpickler = _Unpickler(stream, size)
     content = unpickler.load()
-    unpickler.weigh(content)
+    unpickler.room.take(content)
     return content
