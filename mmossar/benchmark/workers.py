@@ -1,9 +1,12 @@
 """Run jobs on this machine or on Slurm. Each has its own process, so a crash ends only that job."""
 
+import itertools
 import multiprocessing
 import multiprocessing.connection
 import os
+import subprocess
 import threading
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -15,6 +18,8 @@ from mmossar.benchmark.jobs import Job
 from mmossar.errors import InputError
 
 PRELOAD = ['mmossar.benchmark.workers', 'torch._dynamo']
+POLL = 5  # seconds between looks at the jobs' files
+LOOKS = 12  # for each question to Slurm
 
 
 def run_locally(jobs: Sequence[Job], workers: int | None) -> Iterator[Job]:
@@ -70,8 +75,35 @@ def run_on_slurm(
         raise InputError(f'Slurm: {error}\nMend --slurm, or leave it out to run here.') from None
     ours = dict(zip(submitted, jobs))
     try:
-        for done in submitit.helpers.as_completed(submitted, poll_frequency=5):
+        for done in _as_ended(submitted):
             yield ours.pop(done)
     finally:
         for unfinished in ours:
             unfinished.cancel(check=False)
+
+
+def _as_ended(jobs: Sequence[submitit.Job]) -> Iterator[submitit.Job]:
+    """submitit sees a killed job through ``sacct`` alone, which not every cluster has."""
+    waiting = list(jobs)
+    absent: set[submitit.Job] = set()
+    for look in itertools.count():
+        gone = set()
+        if look % LOOKS == 0 and (queued := _queued()) is not None:
+            # Twice in a row, so that a job's last files have had time to reach this machine.
+            before, absent = absent, {job for job in waiting if job.job_id not in queued}
+            gone = before & absent
+        for job in [job for job in waiting if job in gone or job.done()]:
+            waiting.remove(job)
+            yield job
+        if not waiting:
+            return
+        time.sleep(POLL)
+
+
+def _queued() -> set[str] | None:
+    """The ids of this user's unfinished jobs, or None if Slurm does not answer."""
+    command = 'squeue', '--all', '--array', '--noheader', '--format=%i', f'--user={os.getuid()}'
+    try:
+        return set(subprocess.check_output(command, text=True, timeout=60).split())
+    except (OSError, subprocess.SubprocessError):
+        return None
