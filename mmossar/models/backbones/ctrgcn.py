@@ -16,7 +16,7 @@ from mmossar.models.backbones.layers import (
     outer,
     project,
 )
-from mmossar.models.backbones.norm import Copies, Norm, tuned
+from mmossar.models.backbones.norm import Copies, Norm
 from mmossar.models.backbones.official import Official
 from mmossar.registry import BACKBONES
 from mmossar.skeleton import Layout
@@ -27,6 +27,8 @@ CACHED = 3_000_000  # numbers for each thread
 
 def _transposed(x: Tensor) -> Tensor:
     """Copy [R, C, A, B] to [R, C, B, A]. Of torch's CPU kernels, only this one is vectorised."""
+    if torch.compiler.is_compiling():
+        return x.mT.contiguous()
     planes = F.channel_shuffle(x.flatten(2)[:, :, None].permute(0, 3, 1, 2), groups=x.shape[2])
     return planes.permute(0, 2, 3, 1).reshape(x.mT.shape)
 
@@ -45,8 +47,8 @@ class _Mix(torch.autograd.Function):
         inputs = torch.cat([_transposed(x), x.new_ones(rows, 1, joints, frames)], 1)
         values = project(inputs, weight.flatten(0, 1)).view(-1, 3 * joints, frames)
         graphs = x.new_empty(rows, len(weight), 3, joints * joints)
-        for basis, mix, graph in zip(bases.unbind(1), mixes, graphs.unbind(2)):
-            torch.bmm(mix.expand(rows, -1, -1), basis, out=graph)
+        for subset, mix in enumerate(mixes):
+            graphs[:, :, subset].baddbmm_(mix.expand(rows, -1, -1), bases[:, subset], beta=0)
         graphs = graphs.view(-1, 3 * joints, joints)
         ctx.save_for_backward(inputs, weight, bases, mixes, values, graphs)
         return _transposed(torch.bmm(graphs.mT, values).view(rows, -1, joints, frames))
@@ -69,13 +71,14 @@ class _Mix(torch.autograd.Function):
 def _mix(x: Tensor, weight: Tensor, bases: Tensor, mixes: Tensor) -> Tensor:
     """Apply ``_Mix``, on a CPU to so few rows at a time that its products stay in the cache."""
     x, weight, mixes = (tensor.to(bases.dtype) for tensor in (x, weight, mixes))
+    if not x.is_cpu or torch.compiler.is_compiling():
+        return _Mix.apply(x, weight, bases, mixes)
     frames, joints = x.shape[2:]
     row = 3 * len(weight) * joints * (frames + joints)  # its values and graphs
     rows = torch.get_num_threads() * max(CACHED // row, 1)
-    if not x.is_cpu or len(x) <= 2 * rows:
-        return _Mix.apply(x, weight, bases, mixes)
     pieces = zip(x.split(rows), bases.split(rows))
-    return torch.cat([_Mix.apply(piece, weight, basis, mixes) for piece, basis in pieces])
+    mixed = [_Mix.apply(piece, weight, basis, mixes) for piece, basis in pieces]
+    return torch.cat(mixed) if len(mixed) > 1 else mixed[0]
 
 
 class RefinedGraph(nn.Module):
@@ -97,9 +100,9 @@ class RefinedGraph(nn.Module):
         weight = torch.cat([self.values.weight.flatten(1), self.values.bias[:, None]], 1)
         weight = weight.unflatten(0, (3, -1))
         bases, mixes = self._graphs(x)
-        if tuned(self):
+        if self.training:
             z = _mix(x, weight.transpose(0, 1).contiguous(), bases, mixes)
-        else:  # The same sum in operations that export and compile well.
+        else:  # The same sum in operations that export well.
             z = sum(
                 project(x, w[:, :-1], w[:, -1]) @ project(basis, mix).unflatten(2, (x.shape[3], -1))
                 for w, basis, mix in zip(weight, bases.unbind(1), mixes)

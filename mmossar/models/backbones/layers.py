@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from mmossar.errors import InputError
-from mmossar.models.backbones.norm import Copies, Norm, tuned
+from mmossar.models.backbones.norm import Copies, Norm
 from mmossar.models.backbones.official import Official
 
 Conv = TypeVar('Conv', bound=nn.Conv2d)
@@ -69,7 +69,7 @@ class Temporal(nn.Conv2d):
 
     def forward(self, x: Tensor) -> Tensor:
         taps, gap, stride = self.kernel_size[0], self.dilation[0], self.stride[0]
-        if not (tuned(self) and x.is_cpu):
+        if not (self.training and x.is_cpu):
             return super().forward(x)
         if taps < 5 or self.in_channels < 16:
             return _Convolve.apply(x, self.weight.to(x.dtype), gap, stride)
