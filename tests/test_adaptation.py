@@ -31,6 +31,7 @@ from mmossar.skeleton.convert import convert
 
 EXACT = dict(rtol=0, atol=0)
 SMALL = {'backbone.widths': [16], 'backbone.strides': [2]}
+ADAM = dict(optimizer=dict(_delete_=True, type='Adam', lr=0.02))
 every_method = pytest.mark.parametrize('method', tiny.ADAPTERS)
 
 
@@ -109,7 +110,9 @@ def test_a_method_resumes_exactly_and_reads_no_target_label_or_test_clip(method,
 @every_method
 def test_a_method_learns_from_stored_features(method, features, tmp_path):
     cfg = tiny.config(features, tmp_path, method, 'stored', {'train_cfg.max_epochs': 12})
-    cfg = override(cfg, {'data.layout': 'frame', 'default_hooks.checkpoint': None})
+    cfg = override(
+        cfg, {'data.layout': 'frame', 'default_hooks.checkpoint': None, 'optim_wrapper': ADAM}
+    )
 
     (verdicts,) = evaluate(cfg, train(cfg)).values()
 
@@ -219,7 +222,7 @@ def test_a_checkpoint_is_not_tested_on_the_target_clips_that_it_saw(config):
 
 def test_each_rule_sets_the_threshold_from_its_own_side(config, motions):
     held = {'data.protocols.move.held': 'old:test'}
-    cfg = config('source_only', options={**held, 'method.head.std': 1})
+    cfg = config('source_only', options={**held, 'method.head.std': 1, 'optim_wrapper': ADAM})
     final = train(cfg)
 
     def accepted(side, **rule):

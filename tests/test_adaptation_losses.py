@@ -1,6 +1,7 @@
 """Each adaptation loss against the outputs of its original code, and against its definition."""
 
 import itertools
+import logging
 import math
 
 import numpy as np
@@ -261,7 +262,9 @@ def test_cevt_trusts_no_clip_until_it_has_cuts_and_then_rejects_its_share():
     assert accepted.equal(model.trust(model.head(h)) >= 0.5)
 
 
-def test_coloseo_copies_its_classifier_once_and_warns_when_it_rejects_nothing(capsys):
+def test_coloseo_copies_its_classifier_once_and_warns_when_it_rejects_nothing(monkeypatch):
+    said = []
+    monkeypatch.setattr(coloseo, 'print_log', lambda *words: said.append(words))
     model = network('coloseo', threshold=dict(type='constant', at=-2))
     data = torch.arange(8) % 4, *torch.randn(2, 8, 3, 12)
 
@@ -270,4 +273,4 @@ def test_coloseo_copies_its_classifier_once_and_warns_when_it_rejects_nothing(ca
     model.start_epoch(epoch_of(*data, index=0))
 
     assert model.head.fc.weight[:-1].equal(model.closed.weight)
-    assert 'takes 0% of the target clips for unknown. It cannot learn' in capsys.readouterr().out
+    assert 'takes 0% of the target clips' in said[-1][0] and said[-1][2] == logging.WARNING

@@ -27,6 +27,7 @@ class SourceOnly(SpanRecognizer):
     """One shared layer on each span, their mean, and a classifier. It never sees the target."""
 
     adapts = False
+    strength = 1.0
 
     def __init__(self, *, dropout: float = 0.5, **settings: Any) -> None:
         super().__init__(**settings)
@@ -53,7 +54,8 @@ class SourceOnly(SpanRecognizer):
         pooled = self.join(parts)
         dropped, n = self.dropout(pooled), len(labels)
         step = Step(n, labels, spans, parts, pooled, dropped, self.head(dropped))
-        return dict(head=self.head.loss(step.logits[:n], dropped[:n], labels), **self.align(step))
+        own = {name: self.strength * term for name, term in self.align(step).items()}
+        return dict(head=self.head.loss(step.logits[:n], dropped[:n], labels), **own)
 
     def align(self, step: Step) -> dict[str, Tensor]:
         """The method's weighted losses, beyond the head's on the source."""
@@ -61,6 +63,14 @@ class SourceOnly(SpanRecognizer):
 
 
 class Baseline(SourceOnly):
-    """The same network, with the target's clips in each step."""
+    """The same network, with the target's clips in each step.
+
+    ``strength`` scales the method's own losses. The published 1 suits pretrained features, and
+    can stop a backbone that starts from scratch from learning the classes.
+    """
 
     adapts = True
+
+    def __init__(self, *, strength: float = 1.0, **settings: Any) -> None:
+        super().__init__(**settings)
+        self.strength = amount('method.strength', strength)
