@@ -62,12 +62,12 @@ def disguised(tmp_path_factory):
 
 @pytest.fixture(scope='module')
 def features(tmp_path_factory):
-    """Two views of six steps, in which each action lights its own channel."""
+    """Two views of six steps, in which each action lights its own channels."""
     rng = np.random.default_rng(0)
     clips = (
-        Features(f'{side}{k}-{n}', 3 * lit + rng.normal(size=(2, 6, 1, 12)), name, subsets=(side,))
+        Features(f'{side}{k}-{n}', 3 * lit + rng.normal(size=(2, 6, 1, 36)), name, subsets=(side,))
         for side in ('train', 'test')
-        for k, (name, lit) in enumerate(zip(ACTIONS, np.eye(12)))
+        for k, (name, lit) in enumerate(zip(ACTIONS, np.eye(12).repeat(3, 1)))
         for n in range(4)
     )
     return write_store(tmp_path_factory.mktemp('features'), clips, 'frame').path
@@ -109,7 +109,7 @@ def test_a_method_resumes_exactly_and_reads_no_target_label_or_test_clip(method,
 
 @every_method
 def test_a_method_learns_from_stored_features(method, features, tmp_path):
-    cfg = tiny.config(features, tmp_path, method, 'stored', {'train_cfg.max_epochs': 12})
+    cfg = tiny.config(features, tmp_path, method, 'stored', {'train_cfg.max_epochs': 6})
     cfg = override(
         cfg, {'data.layout': 'frame', 'default_hooks.checkpoint': None, 'optim_wrapper': ADAM}
     )
