@@ -22,7 +22,7 @@ from mmossar.extras import optional
 # Containers in which a packet is one frame, and has the time at which it is shown.
 TIMED = {'mp4', 'matroska'}
 # An AVI has no such times, and marks a dropped or delayed frame with a packet of a few bytes.
-PLACEHOLDER = 16
+PLACEHOLDER = 8
 REMEDY = 'Replace the file, or take it off its list.'
 
 
@@ -54,7 +54,7 @@ class Video:
             if self.index.times is None:
                 wanted = set(numbers)
                 shown = enumerate(itertools.islice(container.decode(stream), numbers[-1] + 1))
-                frames = (frame for number, frame in shown if number in wanted)
+                frames: Iterator[Any] = (frame for number, frame in shown if number in wanted)
             else:
                 frames = _seek(container, stream, self.index.times[numbers], self.index.keys)
             for frame in frames:
@@ -92,7 +92,8 @@ def _opened(path: Path) -> Iterator[tuple[Any, Any]]:
 @functools.lru_cache(maxsize=2**15)
 def _index(path: Path, size: int, changed: int) -> Index:
     with _opened(path) as (container, stream):
-        times, keys, smallest, end = [], [], size, 0.0
+        times: list[Any] = []
+        keys, smallest, end = [], size, 0.0
         for packet in container.demux():
             if packet.pts is not None:
                 end = max(end, (packet.pts + (packet.duration or 0)) * float(packet.time_base))
@@ -125,11 +126,11 @@ def _seek(container: Any, stream: Any, times: np.ndarray, keys: Any) -> Iterator
     for start in np.unique(starts):
         container.seek(int(start), stream=stream)
         wanted = times[starts == start].tolist()
-        frames = {frame.pts: frame for frame in _decode(container, stream, start, set(wanted))}
-        for time in wanted:
-            if time not in frames:
+        frames = _decode(container, stream, start, set(wanted))
+        for time, frame in itertools.zip_longest(wanted, frames):
+            if frame is None or frame.pts != time:
                 return
-            yield frames[time]
+            yield frame
 
 
 def _decode(container: Any, stream: Any, start: int, wanted: set[int]) -> Iterator[Any]:

@@ -5,23 +5,25 @@ A ``.txt`` has no header, and rows of ``path``, ``path label``, ``path num_frame
 ``subject``, ``start`` and ``stop``.
 """
 
-import codecs
 import csv
 import io
 import itertools
+import json
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from mmossar.datasets.frames import FRAME_SUFFIXES, Segment
 from mmossar.errors import InputError
 
 MAX_BYTES = 2**28
 PROBES = 100  # rows that are looked up on the disk, to tell how a list is written
+TITLES = 10  # rows in which a table's header is looked for
 FORMS = ((), ('label',), ('num_frames', 'label'), ('start', 'stop', 'label'))
-WHOLE = re.compile(r'-?[0-9]{1,18}')
+WHOLE = re.compile(r'(-?[0-9]{1,18})(\.0*)?')
 Fields = dict[str, str]
 
 
@@ -73,7 +75,17 @@ def read_list(file: Path, roots: Sequence[Path], prefix: str = '') -> list[Row]:
     if len(readings) > 1 and not found(best):
         numbered = [each for each in readings[1:] if all(map(_is_numbered, each.values()))]
         rows = numbered[-1] if numbered else {}
+    for line, fields in rows.items():
+        others = (each[line] for each in readings if each is not rows)
+        if _has_another_form(fields, others, root, prefix):
+            raise _malformed(f'{file}, line {line}', fields)
     return [_row(f'{file}, line {line}', fields, root, prefix) for line, fields in rows.items()]
+
+
+def _has_another_form(fields: Fields, others: Iterable[Fields], root: Path, prefix: str) -> bool:
+    """Whether a row names no file as it was read, but does in another reading."""
+    places = (root / _name(each, prefix) for each in itertools.chain([fields], others))
+    return not _is_there(next(places)) and any(map(_is_there, places))
 
 
 def _is_there(path: Path) -> bool:
@@ -84,8 +96,7 @@ def _text(file: Path) -> str:
     if file.stat().st_size > MAX_BYTES:
         raise InputError(f'{file} is over {MAX_BYTES >> 20} MB. Move it away if it is no list.')
     data = file.read_bytes()
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return data.decode('utf-16' if wide else 'utf-8-sig', 'replace' if wide else 'surrogateescape')
+    return data.decode(json.detect_encoding(data), 'replace')
 
 
 def _readings(text: str) -> list[dict[int, Fields]]:
@@ -105,13 +116,13 @@ def _is_numbered(fields: Fields) -> bool:
 
 
 def _table(file: Path, text: str) -> dict[int, Fields]:
-    delimiter = max(',;\t', key=text.lstrip().partition('\n')[0].count)
+    delimiter = max(',;\t', key=text[:2000].count)
     reader = csv.reader(io.StringIO(text, newline=''), delimiter=delimiter, skipinitialspace=True)
     filled = ((reader.line_num, cells) for row in reader if any(cells := [*map(str.strip, row)]))
     try:
-        _, headings = next(filled, (0, []))
-        header = [{'path': 'file'}.get(name, name) for name in map(str.lower, headings)]
-        rows = dict(filled) if 'file' in header else {}
+        tops = (list(map(_heading, cells)) for _, cells in itertools.islice(filled, TITLES))
+        header = next((headings for headings in tops if 'file' in headings), [])
+        rows = dict(filled) if header else {}
     except csv.Error as error:
         raise InputError(f'{file}, line {reader.line_num}: {error}. Mend the table.') from None
     for line, cells in rows.items():
@@ -123,6 +134,10 @@ def _table(file: Path, text: str) -> dict[int, Fields]:
     return {line: {k: v for k, v in zip(header, cells) if v} for line, cells in rows.items()}
 
 
+def _heading(cell: str) -> str:
+    return 'file' if cell.lower() in ('path', 'video', 'filename') else cell.lower()
+
+
 def _name(fields: Fields, prefix: str) -> str:
     name = fields.get('file', '').strip('"').replace('\\', '/')
     return name.removeprefix(prefix.replace('\\', '/').rstrip('/') + '/') if prefix else name
@@ -132,11 +147,8 @@ def _row(where: str, fields: Fields, root: Path, prefix: str) -> Row:
     name = _name(fields, prefix)
     counts = [fields[key] for key in ('start', 'stop', 'num_frames') if key in fields]
     if not name or '\0' in name or '' in fields.values() or not all(map(WHOLE.fullmatch, counts)):
-        raise InputError(
-            f'{where} does not have the form of the other rows, `{" ".join(fields)}`, with a '
-            'path and with whole numbers for frames. Mend the row.'
-        )
-    start, stop = int(fields.get('start', 0)), int(fields['stop']) if 'stop' in fields else None
+        raise _malformed(where, fields)
+    start, stop = _value(fields.get('start', '0')), _value(fields.get('stop'))
     if start < 0 or (stop is not None and stop <= start):
         raise InputError(
             f'{where} has the frames {start} to {stop}. Count from 0, and put stop after start.'
@@ -146,5 +158,12 @@ def _row(where: str, fields: Fields, root: Path, prefix: str) -> Row:
     return Row(segment, label, subject)
 
 
-def _value(text: str | None) -> int | str | None:
-    return int(text) if text and WHOLE.fullmatch(text) else text
+def _malformed(where: str, fields: Fields) -> InputError:
+    return InputError(
+        f'{where} does not have the form of the other rows, `{" ".join(fields)}`, with a path '
+        'and with whole numbers for frames. Mend the row.'
+    )
+
+
+def _value(text: str | None) -> Any:
+    return int(number[1]) if text and (number := WHOLE.fullmatch(text)) else text

@@ -1,9 +1,9 @@
 """The videos that a folder's list files name, decoded a batch at a time."""
 
 import hashlib
+import inspect
 import json
-import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, partial
 from pathlib import Path
@@ -13,7 +13,8 @@ import numpy as np
 
 from mmossar.datasets.frames import Segment, by_span
 from mmossar.datasets.lists import Row, find_lists, read_list
-from mmossar.datasets.store import ClipStore, is_store
+from mmossar.datasets.places import locate
+from mmossar.datasets.store import JOURNAL, ClipStore, is_store
 from mmossar.errors import InputError
 from mmossar.formats.clip import check_layout
 from mmossar.settings import count, whole
@@ -52,6 +53,11 @@ class VideoStore:
         workers: int = 8,
     ) -> None:
         self.path, self.layout = Path(path).absolute(), Layout.of('frame')
+        if not self.path.exists():
+            raise InputError(
+                f'There is no data at {self.path}. Put the list files and the videos there '
+                '(docs/video.md). A config looks for a bare name under $MMOSSAR_DATA.'
+            )
         self.frames, self.spans = whole('frames', frames, 1, MAX_FRAMES), count('spans', spans)
         self.size = whole('size', size, 1, MAX_SIZE)
         self.crop = whole('crop', crop, 1, self.size)
@@ -105,7 +111,7 @@ class VideoStore:
             return 3
         return Segment(first.path).read(lambda _: np.zeros(1, int), 1, 1).shape[-1]
 
-    def read(self, index: int, choose: Any = None) -> np.ndarray:
+    def read(self, index: int, choose: Callable[[int], np.ndarray] | None = None) -> np.ndarray:
         """One clip, as ``Segment.read`` gives it. ``choose`` replaces COLOSEO's sampling."""
         choose = choose or partial(by_span, frames=self.frames, spans=self.spans)
         segment = self.rows[index].segment
@@ -123,13 +129,6 @@ class VideoStore:
             return np.stack(list(pool.map(self.read, ids)))[:, None]
 
 
-def locate(place: str | Path) -> Path:
-    path = Path(place).expanduser()
-    if isinstance(place, str) and path.name == place:
-        path = Path(os.environ.get('MMOSSAR_DATA') or 'data').expanduser() / path
-    return path.absolute()
-
-
 def open_videos(place: str | Path, **reading: Any) -> ClipStore | VideoStore:
     """Open extracted features, or else list files. A bare name lies under ``$MMOSSAR_DATA``.
 
@@ -141,9 +140,11 @@ def open_videos(place: str | Path, **reading: Any) -> ClipStore | VideoStore:
         shape = len(store.layout.joints), store.coords
         check_layout(str(path), shape, store.layout, Layout.of('frame'))
         return store
-    if not path.exists():
+    if (path / JOURNAL).exists():
+        raise InputError(f'{path} is not finished. Wait for `mmossar extract`, or run it again.')
+    known = list(inspect.signature(VideoStore).parameters)[3:]
+    if unknown := reading.keys() - {'frames', 'spans', *known}:
         raise InputError(
-            f'There is no data at {path}. Put the list files and the videos in that folder '
-            f'(docs/video.md), or set MMOSSAR_DATA to the folder that holds {path.name}.'
+            f'A domain of videos has no `{min(unknown)}`. Its reader takes: {", ".join(known)}.'
         )
     return VideoStore(path, **reading)

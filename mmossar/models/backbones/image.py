@@ -5,11 +5,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from mmossar.datasets.videos import locate
 from mmossar.errors import InputError
 from mmossar.extras import optional
 from mmossar.kinds import VIDEO
-from mmossar.models.backbones.pretrained import read_weights, unit
+from mmossar.models.backbones.pretrained import load_weights, unit
 from mmossar.registry import BACKBONES
 
 
@@ -51,15 +50,12 @@ class Timm(nn.Module):
 
     def init_weights(self) -> None:
         if self.weights:
-            path = locate(self.weights)
-            source = dict(pretrained_cfg_overlay=dict(state_dict=read_weights(path)))
-            words = f'{path} does not fit {self.name}', 'Set `backbone.name` to its model.'
+            heads = self.network.pretrained_cfg.get('classifier') or ()
+            heads = [heads] if isinstance(heads, str) else heads
+            load_weights(self.network, self.weights, heads, 'Set `backbone.name` to its model.')
         elif self.pretrained:
-            source = {}
             words = f'{self.name} cannot be downloaded', 'Give a file as `backbone.weights`.'
-        else:
-            return
-        self.network.load_state_dict(self._create(*words, pretrained=True, **source).state_dict())
+            self.network.load_state_dict(self._create(*words, pretrained=True).state_dict())
 
     def forward(self, clips: Tensor, present: Tensor | None = None) -> Tensor:
         """Turn RGB clips [N, 1, T, H, W, 3] into each frame's pooled features, [N, D, T, 1]."""

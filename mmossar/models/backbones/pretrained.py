@@ -1,10 +1,13 @@
 """What the video backbones share: a file of pretrained weights, and the input that they take."""
 
+import textwrap
+from collections.abc import Iterable
 from pathlib import Path
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
+from mmossar.datasets.places import locate
 from mmossar.errors import InputError
 from mmossar.extras import optional
 
@@ -14,7 +17,18 @@ def unit(clips: Tensor) -> Tensor:
     return clips[:, 0] if clips.is_floating_point() else clips[:, 0] / 255
 
 
-def read_weights(path: Path) -> dict[str, Tensor]:
+def load_weights(network: nn.Module, place: str, heads: Iterable[str], remedy: str) -> None:
+    """Set every tensor of ``network`` from a file, leaving out the file's classifiers."""
+    path, dropped = locate(place), tuple(f'{head}.' for head in heads)
+    state = {key: value for key, value in _read(path).items() if not key.startswith(dropped)}
+    try:
+        network.load_state_dict(state)
+    except RuntimeError as error:
+        cause = textwrap.shorten(str(error).splitlines()[1], 160)
+        raise InputError(f'{path} does not fit the backbone ({cause}). {remedy}') from None
+
+
+def _read(path: Path) -> dict[str, Tensor]:
     """Read a state dict from a torch or safetensors file, running no code from it."""
     if not path.is_file():
         raise InputError(

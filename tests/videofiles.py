@@ -1,0 +1,59 @@
+"""Small generated videos, in which every frame shows its own number."""
+
+from fractions import Fraction
+
+import av
+import numpy as np
+from PIL import Image
+
+
+def numbered(number, height=32, width=48):
+    """Eight bars, white for each bit of the number that is set."""
+    bits = (number >> np.arange(8)) & 1
+    bars = (255 * bits[np.arange(width) * 8 // width]).astype(np.uint8)
+    return np.broadcast_to(bars[None, :, None], (height, width, 3)).copy()
+
+
+def number_of(image):
+    row = np.asarray(image)[:, :, 0].mean(0)
+    middles = (2 * np.arange(8) + 1) * len(row) // 16
+    return int((row[middles] > 127) @ (1 << np.arange(8)))
+
+
+def write_video(path, frames, codec='libx264', times=None, rotation=0, muxer=None, **options):
+    """Write these images, or this many numbered ones, at ``times`` in 25ths of a second."""
+    frames = [numbered(i) for i in range(frames)] if isinstance(frames, int) else frames
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with av.open(str(path), 'w', container_options=muxer or {}) as container:
+        stream = container.add_stream(codec, 25, options={'threads': '1', **options})
+        stream.height, stream.width = frames[0].shape[:2]
+        stream.pix_fmt = 'yuv444p' if stream.width % 2 else 'yuv420p'
+        if rotation:
+            stream.set_display_rotation(rotation)
+        for time, pixels in zip(range(len(frames)) if times is None else times, frames):
+            frame = av.VideoFrame.from_ndarray(pixels)
+            frame.pts, frame.time_base = int(time), Fraction(1, 25)
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode())
+    return path
+
+
+def write_frames(folder, frames):
+    folder.mkdir(parents=True)
+    for number in range(frames):
+        Image.fromarray(numbered(number, 32, 32)).save(folder / f'{number + 1}.jpg')
+    return folder
+
+
+def write_actions(folder, lists, frames=9):
+    """Write ``{list: labels}`` as noisy videos that have a colour for each label."""
+    rng = np.random.default_rng(list(folder.name.encode()))
+    for name, labels in lists.items():
+        rows = []
+        for number, label in enumerate(labels):
+            colour = 30 + 150 * ((label + 1 >> np.arange(3)) & 1)
+            pixels = (colour + rng.integers(0, 60, (frames, 32, 32, 3))).astype(np.uint8)
+            write_video(folder / f'{name}/{number}.avi', pixels, 'mpeg4')
+            rows.append(f'{name}/{number}.avi {label}\n')
+        (folder / f'{name}.txt').write_text(''.join(rows))
+    return folder
