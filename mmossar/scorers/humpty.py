@@ -69,7 +69,7 @@ class Humpty(Scorer):
         optimiser = torch.optim.Adam([w.requires_grad_() for w in weights], lr=1e-3, fused=True)
         for _ in range(min(self.steps, math.ceil(self.epochs * len(labels) / BATCH))):
             clips = torch.randperm(len(labels), generator=generator)[:BATCH].to(spans.device)
-            self.error(spans.index_select(1, clips), edges[:, clips]).mean(1).sum().backward()
+            self.error(spans[:, clips], edges[:, clips]).mean(1).sum().backward()
             optimiser.step()
             optimiser.zero_grad()
         for weight in weights:

@@ -1,12 +1,18 @@
 """Scorers that fit Gaussians to the streams' joined features ``z``."""
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from mmossar.registry import SCORERS
 from mmossar.scorers.base import Scorer
 from mmossar.structures import Outputs
+
+
+def class_means(rows: Tensor, labels: Tensor, classes: int) -> Tensor:
+    """The mean of each class's rows [N, D], or zero if it has none, [K, D]."""
+    labels = labels.to(rows.device)
+    sums = rows.new_zeros(classes, rows.shape[1]).index_put_((labels,), rows, accumulate=True)
+    return sums / labels.bincount(minlength=classes).clamp(min=1)[:, None]
 
 
 def covariance(rows: Tensor) -> Tensor:
@@ -45,9 +51,9 @@ class Mahalanobis(Scorer):
         features = train.features.flatten(1)
         self.register_buffer('centre', features.mean(0))
         rows = self.centred(train).double()
-        members = F.one_hot(labels.unique(return_inverse=True)[1]).to(rows)
-        means = (members / members.sum(0)).T @ rows
-        within = whitener(rows - members @ means)
+        seen, places = labels.unique(return_inverse=True)
+        means = class_means(rows, places, len(seen))
+        within = whitener(rows.sub_(means[places]))
         self.register_buffer('within', within.to(features))
         self.register_buffer('means', (means @ within).to(features))
 

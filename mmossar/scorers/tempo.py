@@ -5,7 +5,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from mmossar.registry import SCORERS
-from mmossar.scorers.base import Scorer
+from mmossar.scorers.base import Scorer, exporting
+from mmossar.scorers.mahalanobis import class_means
 from mmossar.settings import positive
 from mmossar.structures import Outputs
 
@@ -26,9 +27,8 @@ class ClassDistance(Scorer):
 
     def fit(self, train: Outputs, labels: Tensor) -> None:
         rows = F.normalize(train.features.flatten(1)).double()
-        members = F.one_hot(labels, train.logits.shape[-1]).to(rows)
-        means = (members / members.sum(0).clamp(min=1)).T @ rows
-        gaps = rows - members @ means
+        means = class_means(rows, labels, train.logits.shape[-1])
+        gaps = rows.sub_(means[labels])
         variances, axes = torch.linalg.eigh(gaps.T @ gaps / len(gaps))
         within = axes * (variances + self.shrinkage * variances.mean() + 1e-7).rsqrt()
         self.register_buffer('within', within.to(train.features))
@@ -43,7 +43,12 @@ class ClassDistance(Scorer):
 
     def per_class(self, outputs: Outputs) -> Tensor:
         """Each clip's familiarity as a member of each class, [N, K]."""
-        return -((self.whitened(outputs)[:, None] - self.means).square().mean(2) + 1e-3).log()
+        white = self.whitened(outputs)
+        if exporting():
+            gaps = (white[:, None] - self.means).square().mean(2)
+        else:  # With no [N, K, D] in memory. In float32, the expanded square would lose digits.
+            gaps = torch.cdist(white.double(), self.means.double()).square() / white.shape[1]
+        return -(gaps.to(white) + 1e-3).log()
 
     def decide(self, outputs: Outputs) -> tuple[Tensor, Tensor]:
         each = self.per_class(outputs)
