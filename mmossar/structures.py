@@ -14,6 +14,13 @@ from torch import Tensor
 UNKNOWN = -1
 
 
+def send(tensor: Tensor, device: torch.device | str) -> Tensor:
+    """Copy a tensor to a device. Only from pinned memory does CUDA do that without waiting."""
+    if tensor.is_cpu and torch.device(device).type == 'cuda':
+        return tensor.pin_memory().to(device, non_blocking=True)
+    return tensor.to(device, non_blocking=tensor.is_cpu)
+
+
 @dataclass(frozen=True)
 class Batch:
     """Clips padded to one length. A missing joint, person or frame is zero.
@@ -44,7 +51,7 @@ class Batch:
 
     def to(self, device: torch.device) -> 'Batch':
         moved = ('poses', 'lengths', 'labels')
-        return replace(self, **{k: getattr(self, k).to(device, non_blocking=True) for k in moved})
+        return replace(self, **{k: send(getattr(self, k), device) for k in moved})
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ import pytest
 import tiny
 import torch
 from filelock import FileLock
+from mmengine.optim import OptimWrapper
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from torch.testing import assert_close
 
@@ -236,6 +237,33 @@ def test_resuming_refuses_another_config_or_other_data(motions, tmp_path):
 def test_a_second_run_in_the_same_folder_is_refused(motions, tmp_path):
     with FileLock(tmp_path / '.lock'), pytest.raises(InputError, match='Another process'):
         train(tiny.config(motions, tmp_path))
+
+
+def poisoned(step, spoil):
+    """A patch that sets a weight to ``spoil`` after one step, and the steps taken."""
+    steps, update = [], OptimWrapper.step
+
+    def spoiling(self):
+        update(self)
+        steps.append(self)
+        if len(steps) == step:
+            self.optimizer.param_groups[0]['params'][-1].data.fill_(spoil)
+
+    return mock.patch.object(OptimWrapper, 'step', spoiling), steps
+
+
+def test_a_bad_loss_is_named_and_stops_a_long_epoch_soon(motions, tmp_path):
+    options = {'train_cfg.min_steps': 200, 'default_hooks.logger.interval': 1000}
+    patch, steps = poisoned(2, torch.nan)
+    with patch, pytest.raises(InputError, match='the loss is nan at step 3 of epoch 1'):
+        train(tiny.config(motions, tmp_path, backbone='tempo', options=options))
+    assert len(steps) == 20
+
+
+def test_weights_that_an_epochs_last_step_ruins_are_not_saved(motions, tmp_path):
+    with poisoned(4, torch.inf)[0], pytest.raises(InputError, match='not finite after epoch 2'):
+        train(tiny.config(motions, tmp_path, backbone='tempo'))
+    assert Checkpoint.load(tmp_path / 'last.pth').epoch == 1
 
 
 def test_a_diverging_run_stops_and_leaves_no_final_checkpoint(motions, tmp_path):

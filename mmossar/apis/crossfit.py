@@ -27,7 +27,6 @@ from mmossar.engine.config import compose, override, shipped
 from mmossar.engine.hooks import ProgressBarHook
 from mmossar.engine.training import set_up, train
 from mmossar.scorers.calibration import as_if_averaged
-from mmossar.skeleton.convert import axes
 
 DEFAULT = 'tempo'
 FRAMES = 32
@@ -151,9 +150,6 @@ def _configs(data: Survey, folds: Folds, recipe: Recipe, seed: int, folder: Path
         classes=classes,
     )
     cfg = override(compose(dict(QUIET, data=settings), **recipe.fragments), recipe.options)
-    for transform in cfg.transforms.values():
-        if isinstance(transform, dict) and transform.get('type') == 'Standardise':
-            transform.setdefault('up', 'xyz'[np.abs(axes(data.layout)[1]).argmax()])
     seeds = np.random.SeedSequence(seed).generate_state(folds.count).tolist()
     return [
         override(cfg, {'data.protocol': n, 'randomness.seed': own, 'work_dir': f'{folder}/{n}'})

@@ -10,12 +10,13 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument('--work-dir', metavar='DIR', help='by default, work_dirs/CONFIG')
     parser.add_argument('--resume', action='store_true', help='go on from the last whole epoch')
     parser.add_argument('--amp', action='store_true', help='train in bfloat16')
+    parser.add_argument('--compile', action='store_true', help='train with torch.compile')
 
 
 def run(args: Namespace) -> None:
     from mmossar.engine.config import override, read
 
-    flags = {key: getattr(args, key) for key in ('work_dir', 'amp') if getattr(args, key)}
+    flags = {key: vars(args)[key] for key in ('work_dir', 'amp', 'compile') if vars(args)[key]}
     cfg = override(read(args.config), pairs(args.cfg_options) | flags)
 
     from mmossar.engine.launch import check_gpus, launched

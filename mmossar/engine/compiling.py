@@ -14,6 +14,8 @@ from mmossar.models.backbones.base import Backbone, Blocks
 from mmossar.models.recognizers import MultiStream
 
 Options = bool | dict[str, Any] | None  # the config's `compile`: True, or torch.compile's keywords
+# Channels-last convolutions would leave the matrix products around them with slow strides.
+DEFAULTS: dict[str, Any] = dict(options=dict(layout_optimization=False))
 
 
 def check_compiler(options: Options) -> None:
@@ -53,7 +55,7 @@ def compiled(network: nn.Module, options: Options) -> Iterator[None]:
 
 
 def _keywords(options: Options) -> dict[str, Any]:
-    return dict(dynamic=False) | (options if isinstance(options, dict) else {})
+    return dict(dynamic=False) | (options if isinstance(options, dict) else DEFAULTS)
 
 
 def _in_training(forward: Callable[..., Tensor], keywords: dict[str, Any]) -> Callable[..., Tensor]:

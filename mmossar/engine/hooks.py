@@ -1,14 +1,16 @@
 """What the Runner does around epochs and steps."""
 
+import math
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from mmengine import dist
-from mmengine.hooks import Hook
+from mmengine.hooks import Hook, LoggerHook, RuntimeInfoHook
 from mmengine.registry import HOOKS
 from mmengine.runner import set_random_seed
+from torch import Tensor
 from tqdm import tqdm
 
 from mmossar.engine.checkpoint import LAST
@@ -50,19 +52,52 @@ class EpochHook(Hook):
         self.before_train_epoch(runner)
 
 
-class FiniteLossHook(Hook):
-    """Stop at the first loss that is not finite. All ranks compute the same loss."""
+class LossHook(RuntimeInfoHook):
+    """Log the losses, and stop if one is not finite. All ranks compute the same loss.
 
-    priority = 'HIGH'
+    Reading a number waits for a GPU, so they are read together: every ``interval`` steps, when the
+    log wants them, and at the end of an epoch, which is before any checkpoint.
+    """
+
+    interval = 20
+
+    def before_train(self, runner: Any) -> None:
+        super().before_train(runner)
+        loggers = [hook for hook in runner.hooks if isinstance(hook, LoggerHook)]
+        self.intervals = [hook.interval for hook in (self, *loggers)]
+        self.unread: list[tuple[int, str, Tensor]] = []
 
     def after_train_iter(
         self, runner: Any, batch_idx: int, data_batch: Any = None, outputs: Any = None
     ) -> None:
-        if not outputs['loss'].isfinite():
-            raise InputError(
-                f'{runner.work_dir}: the loss is {outputs["loss"].item()} at step {batch_idx + 1} '
-                f'of epoch {runner.epoch + 1}. Lower the learning rate, or set `method.clip_grad`.'
-            )
+        figures = outputs | getattr(runner.optim_wrapper, 'figures', {})
+        self.unread += [(batch_idx + 1, name, value.detach()) for name, value in figures.items()]
+        due = any(self.every_n_inner_iters(batch_idx, n) for n in self.intervals)
+        if not due and not self.end_of_epoch(runner.train_dataloader, batch_idx):
+            return
+        steps, names, values = zip(*self.unread)
+        self.unread.clear()
+        for step, name, value in zip(steps, names, torch.stack(values).tolist()):
+            if name == 'loss' and not math.isfinite(value):
+                _diverged(runner, f'the loss is {value} at step {step} of')
+            runner.message_hub.update_scalar(f'train/{name}', value)
+
+
+class FiniteWeightsHook(Hook):
+    """Stop before saving weights that an epoch's last step has ruined, which no loss shows yet."""
+
+    def after_train_epoch(self, runner: Any) -> None:
+        state = runner.network.state_dict(keep_vars=True)
+        learnt = [x for name, x in state.items() if x.requires_grad or '.running_' in name]
+        if not torch.stack([x.isfinite().all() for x in learnt]).all():
+            _diverged(runner, 'the weights are not finite after')
+
+
+def _diverged(runner: Any, fault: str) -> None:
+    raise InputError(
+        f'{runner.work_dir}: {fault} epoch {runner.epoch + 1}. '
+        'Lower the learning rate, or set `method.clip_grad`.'
+    )
 
 
 @HOOKS.register_module()

@@ -2,7 +2,7 @@
 
 import uuid
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -19,7 +19,8 @@ from mmossar import __version__
 from mmossar.datasets.clips import TrainLoader
 from mmossar.engine.checkpoint import Checkpoint
 from mmossar.engine.checks import as_list
-from mmossar.engine.hooks import EpochHook, FiniteLossHook
+from mmossar.engine.compiling import compiled
+from mmossar.engine.hooks import EpochHook, FiniteWeightsHook, LossHook
 from mmossar.engine.launch import get_device
 from mmossar.engine.resolve import Experiment, plain
 from mmossar.files import write_json
@@ -29,7 +30,19 @@ CHATTER = ('Hooks will be executed', 'Exp name')
 
 
 @OPTIM_WRAPPERS.register_module()
-class BFloat16OptimWrapper(OptimWrapper):
+class Float32OptimWrapper(OptimWrapper):
+    """Leave the gradient's norm on its device, in ``figures``. mmengine would wait to log it."""
+
+    figures: Mapping[str, Tensor] = {}
+
+    def _clip_grad(self) -> None:
+        parameters = [each for group in self.optimizer.param_groups for each in group['params']]
+        norm = self.clip_func(parameters, **self.clip_grad_kwargs)
+        self.figures = {} if norm is None else {self.grad_name: norm}
+
+
+@OPTIM_WRAPPERS.register_module()
+class BFloat16OptimWrapper(Float32OptimWrapper):
     """Mixed precision on any device. bfloat16 needs no loss scaling."""
 
     @contextmanager
@@ -58,6 +71,7 @@ class Runner(mmengine.runner.Runner):
         target = data.target if network.adapts else None
         settings = cfg.to_dict()
         optim_wrapper = settings['optim_wrapper']
+        optim_wrapper.setdefault('type', 'Float32OptimWrapper')
         if cfg.get('amp'):
             optim_wrapper['type'] = 'BFloat16OptimWrapper'
         if cfg.method.get('clip_grad'):
@@ -74,7 +88,8 @@ class Runner(mmengine.runner.Runner):
             TrainLoader(data.train, cfg.batch_size, cfg.randomness.seed, min_steps, target),
             optim_wrapper=optim_wrapper,
             param_scheduler=schedulers or None,
-            default_hooks=settings['default_hooks'] | dict(sampler_seed=None),
+            default_hooks=settings['default_hooks']
+            | dict(sampler_seed=None, runtime_info=LossHook()),
             launcher=launcher,
             default_scope=None,
             # mmengine shares one logger and one message hub among runs of the same name.
@@ -83,7 +98,14 @@ class Runner(mmengine.runner.Runner):
             **{key: settings[key] for key in (*passed, 'log_processor', 'env_cfg') if key in cfg},
         )
         self.register_hook(EpochHook())
-        self.register_hook(FiniteLossHook())
+        self.register_hook(FiniteWeightsHook())
+
+    def train(self) -> nn.Module:
+        with compiled(self.network, self.cfg.get('compile')):
+            return super().train()
+
+    def _maybe_compile(self, target: str) -> None:
+        """mmengine would compile the whole step, and again for each length of clip."""
 
     def checkpoint(self, **parts: Any) -> Checkpoint:
         data = self.experiment.data

@@ -19,6 +19,7 @@ from mmossar.engine.checkpoint import (
     load_weights,
     read_tensors,
 )
+from mmossar.engine.compiling import check_compiler
 from mmossar.engine.resolve import Experiment, plain, resolve, without_rule
 from mmossar.engine.runner import Runner
 from mmossar.engine.scoring import Sides, fit_scorer, threshold_of
@@ -40,6 +41,7 @@ def set_up(
     """Find every fault that can be found before training. Return the run, as far as it got."""
     experiment = resolve(cfg)
     experiment.build_scorer(cfg.scorer)
+    check_compiler(cfg.get('compile'))
     data = experiment.data
     clips = min(cfg.batch_size, len(data.train), len(data.target or data.train))
     if clips < ranks:

@@ -10,7 +10,8 @@ from mmossar.errors import InputError
 from mmossar.registry import TRANSFORMS
 from mmossar.settings import amount, count, share
 from mmossar.skeleton import Layout
-from mmossar.structures import Batch
+from mmossar.skeleton.convert import axes
+from mmossar.structures import Batch, send
 
 
 def seen(poses: Tensor) -> Tensor:
@@ -47,7 +48,7 @@ class Resample(nn.Module):
         lengths = batch.lengths.to(poses.dtype)[:, None, None]
         times = (torch.arange(self.frames, device=poses.device)[:, None] + 0.5) / self.frames
         if self.training:
-            cut, start, bend = torch.rand(3, *lengths.shape).to(poses)
+            cut, start, bend = torch.rand(3, *lengths.shape, device=poses.device).to(poses)
             cut = cut * (1 - self.train_share)
             times = times + self.warp * (2 * bend - 1) * (torch.pi * times).sin() / torch.pi
             times = start * cut + (1 - cut) * times
@@ -67,14 +68,18 @@ class Standardise(nn.Module):
 
     A 3-D clip also turns about the axis ``up``, until the first person's mean direction from
     right to left is the same in every clip. It does not with None, or in a layout with no pairs.
+    By default the axis is the layout's vertical.
     """
 
-    def __init__(self, layout: Layout, up: str | None = 'y') -> None:
+    pairs: Tensor  # [2, P], the left joints and the right
+
+    def __init__(self, layout: Layout, up: str | None = 'layout') -> None:
         super().__init__()
-        if up not in ('x', 'y', 'z', None):
-            raise InputError(f"Standardise's up is {up!r}. Choose 'x', 'y', 'z' or None.")
-        self.up = 'xyz'.index(up) if up and layout.pairs else None
-        self.left, self.right = ([pair[side] for pair in layout.pairs] for side in (0, 1))
+        places = dict(x=0, y=1, z=2, layout=int(abs(axes(layout)[1]).argmax()))
+        if up not in (*places, None):
+            raise InputError(f"Standardise's up is {up!r}. Choose 'layout', 'x', 'y', 'z' or None.")
+        self.up = places[up] if up and layout.pairs else None
+        self.register_buffer('pairs', torch.tensor(layout.pairs).view(-1, 2).T, persistent=False)
 
     def forward(self, batch: Batch) -> Batch:
         poses, there = batch.poses, seen(batch.poses)
@@ -85,14 +90,14 @@ class Standardise(nn.Module):
         poses = (poses - first.sum((2, 3), keepdim=True) / total) * (there / radius)
         if self.up is None or poses.shape[-1] == 2:
             return replace(batch, poses=poses)
-        left, right = poses[:, :1, :, self.left], poses[:, :1, :, self.right]
+        left, right = (poses[:, :1].index_select(3, side) for side in self.pairs.unbind())
         across = ((left - right) * (seen(left) * seen(right))).sum((2, 3), keepdim=True)
         a, b = (axis for axis in range(3) if axis != self.up)
         # The small term leaves a clip that shows no pair as it is.
         cos, sin = F.normalize(torch.stack([across[..., a] + 1e-6, across[..., b]]), dim=0).unbind()
-        axes = list(poses.unbind(-1))
-        axes[a], axes[b] = cos * axes[a] + sin * axes[b], cos * axes[b] - sin * axes[a]
-        return replace(batch, poses=torch.stack(axes, -1))
+        xyz = list(poses.unbind(-1))
+        xyz[a], xyz[b] = cos * xyz[a] + sin * xyz[b], cos * xyz[b] - sin * xyz[a]
+        return replace(batch, poses=torch.stack(xyz, -1))
 
 
 @TRANSFORMS.register_module()
@@ -122,8 +127,9 @@ class VaryBones(nn.Module):
         lengths = limbs.square().mean(2, keepdim=True).sum(-1, keepdim=True).sqrt()
         clips, people, frames, joints, coords = poses.shape
         phases = torch.pi * (torch.arange(frames)[:, None] + 0.5) / frames * torch.arange(5)
-        waves = (phases.cos() * torch.tensor([self.std] + 4 * [self.sway])).to(poses)
-        turns = (waves @ torch.randn(clips, people, 5, joints * coords).to(poses)).view_as(poses)
+        waves = send(phases.cos() * torch.tensor([self.std] + 4 * [self.sway]), poses.device)
+        heights = torch.randn(clips, people, 5, joints * coords, device=poses.device)
+        turns = (waves @ heights).to(poses).view_as(poses)
         changes = self.std * torch.randn_like(lengths) * limbs + lengths * turns
         moves = torch.einsum('vb,nmtbc->nmtvc', self.paths, changes)
         return replace(batch, poses=poses + (moves - moves.mean((2, 3), keepdim=True)) * there)

@@ -10,7 +10,7 @@ from torch import nn
 from mmossar.errors import InputError
 from mmossar.registry import TRANSFORMS
 from mmossar.settings import amount
-from mmossar.structures import Batch
+from mmossar.structures import Batch, send
 
 
 class Corruption(nn.Module):
@@ -36,7 +36,7 @@ class GaussianNoise(Corruption):
     def forward(self, batch: Batch) -> Batch:
         poses = batch.poses
         draws = [rng.standard_normal(poses.shape[1:], np.float32) for rng in self.generators(batch)]
-        noise = torch.from_numpy(np.stack(draws)).to(poses)
+        noise = send(torch.from_numpy(np.stack(draws)), poses.device).to(poses)
         in_view = (poses != 0).flatten(3).any(-1)[..., None, None]
         return replace(batch, poses=poses + self.std * noise * in_view)
 
@@ -59,4 +59,4 @@ class Occlusion(Corruption):
             for rng in self.generators(batch)
         ]
         mask = torch.from_numpy(np.stack(kept)).view(-1, people, frames, joints, 1)
-        return replace(batch, poses=batch.poses * mask.to(batch.poses.device))
+        return replace(batch, poses=batch.poses * send(mask, batch.poses.device))

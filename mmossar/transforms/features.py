@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from mmossar.kinds import FEATURES
 from mmossar.registry import TRANSFORMS
 from mmossar.settings import amount, count
-from mmossar.structures import Batch
+from mmossar.structures import Batch, send
 
 
 @TRANSFORMS.register_module()
@@ -33,7 +33,8 @@ class DrawFeatures(nn.Module):
         if self.training:
             steps = (starts + width * torch.rand_like(starts)).long()
             steps = steps.minimum(batch.lengths[:, None] - 1)
-            features = self._draw(stored, batch.present.sum(1, keepdim=True).to(steps), steps)
+            views = send(batch.present.sum(1, keepdim=True), steps.device)
+            features = self._draw(stored, views, steps)
         else:
             edges = torch.arange(stored.shape[2], device=width.device)
             shared = (starts + width)[..., None].minimum(edges + 1) - starts[..., None].maximum(

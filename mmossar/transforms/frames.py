@@ -8,11 +8,12 @@ from torch import Tensor, nn
 from mmossar.kinds import VIDEO
 from mmossar.registry import TRANSFORMS
 from mmossar.settings import amount, positive
-from mmossar.structures import Batch
+from mmossar.structures import Batch, send
 
 
 def grey(pixels: Tensor) -> Tensor:
-    return (pixels @ pixels.new_tensor([0.299, 0.587, 0.114]))[..., None]
+    weights = send(torch.tensor([0.299, 0.587, 0.114], dtype=pixels.dtype), pixels.device)
+    return (pixels @ weights)[..., None]
 
 
 def brightness(pixels: Tensor, change: float) -> Tensor:

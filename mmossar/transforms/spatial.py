@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from mmossar.registry import TRANSFORMS
 from mmossar.settings import amount
 from mmossar.skeleton import Layout
-from mmossar.structures import Batch
+from mmossar.structures import Batch, send
 
 
 @TRANSFORMS.register_module()
@@ -38,7 +38,9 @@ class Centre(nn.Module):
 
 def rotations(angles: Tensor, coords: int) -> Tensor:
     """Turn angles about x, y and z [N, 3] into the matrices Rz·Ry·Rx, or in 2-D, Rz."""
-    matrix = identity = torch.eye(coords).to(angles).expand(len(angles), -1, -1)
+    matrix = identity = (
+        torch.eye(coords, device=angles.device).to(angles).expand(len(angles), -1, -1)
+    )
     for angle, (a, b) in zip(angles.T, [(1, 2), (2, 0), (0, 1)]):
         if max(a, b) < coords:
             turn = identity.clone()
@@ -70,6 +72,6 @@ class CopyPerson(nn.Module):
     """Fill empty slots with the first person, as official NTU120 weights expect."""
 
     def forward(self, batch: Batch) -> Batch:
-        present = batch.present.to(batch.poses.device)[..., None, None, None]
+        present = send(batch.present, batch.poses.device)[..., None, None, None]
         poses = torch.where(present, batch.poses, batch.poses[:, :1])
         return replace(batch, poses=poses, present=batch.present | batch.present[:, :1])

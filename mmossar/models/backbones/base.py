@@ -10,6 +10,7 @@ from mmossar.errors import InputError
 from mmossar.models.backbones.layers import PointwiseNorm
 from mmossar.models.backbones.norm import Copies
 from mmossar.models.backbones.official import Official
+from mmossar.structures import send
 
 WIDTHS = (64, 64, 64, 64, 128, 128, 128, 256, 256, 256)
 STRIDES = (1, 1, 1, 1, 2, 1, 1, 2, 1, 1)
@@ -131,9 +132,5 @@ def _distinct(present: Tensor, slots: int, like: Tensor) -> tuple[Tensor, Tensor
     kinds = torch.where(present.flatten(), rows, len(rows) + rows % slots)
     _, places, counts = kinds.unique(return_inverse=True, return_counts=True)
     kept = torch.zeros_like(counts).scatter_reduce(0, places, rows, 'amax')
-    copies = Copies((counts[-slots:] - 1).to(like.device, non_blocking=True), len(rows))
-    return (
-        kept.to(like.device, non_blocking=True),
-        places.to(like.device, non_blocking=True),
-        copies,
-    )
+    kept, places, each = (send(x, like.device) for x in (kept, places, counts[-slots:] - 1))
+    return kept, places, Copies(each, len(rows))

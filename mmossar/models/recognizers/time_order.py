@@ -10,7 +10,7 @@ from torch import Tensor
 from mmossar.models.recognizers.multistream import MultiStream
 from mmossar.registry import RECOGNIZERS
 from mmossar.settings import share
-from mmossar.structures import Batch
+from mmossar.structures import Batch, send
 
 
 def orders(frames: int) -> Tensor:
@@ -46,8 +46,9 @@ class TimeOrder(MultiStream):
         return replace(outputs, logits=outputs.logits[..., true], linear=linear)
 
     def reordered(self, batch: Batch) -> Batch:
-        clips, table = len(batch), orders(batch.poses.shape[2])
+        clips, table, device = len(batch), orders(batch.poses.shape[2]), batch.poses.device
         chosen = torch.randint(1, len(table), (clips,)) * (torch.rand(clips) >= self.unchanged)
-        poses = batch.poses.transpose(1, 2)[torch.arange(clips)[:, None], table[chosen]]
-        labels = batch.labels + self.classes * chosen.to(batch.labels)
+        rows = torch.arange(clips, device=device)[:, None]
+        poses = batch.poses.transpose(1, 2)[rows, send(table[chosen], device)]
+        labels = batch.labels + self.classes * send(chosen, device)
         return replace(batch, poses=poses.transpose(1, 2), labels=labels)
