@@ -190,12 +190,13 @@ def test_a_copy_of_a_finished_clip_counts_once_and_a_namesake_is_refused(raw, ou
     assert prepare(raw, out).labels == [action - 1 for action in ACTIONS]
 
 
-@pytest.mark.parametrize('listed', [False, True])
-def test_a_new_label_for_a_finished_file_is_taken(tmp_path, out, resumed, listed):
+@pytest.mark.parametrize(('listed', 'label'), [(False, 'wave'), (False, 'hi'), (True, 'hi')])
+def test_a_users_files_are_resumed_with_their_present_labels(tmp_path, out, resumed, listed, label):
     folder = tmp_path / 'mine'
     (folder / 'wave').mkdir(parents=True)
     for take in range(4):
         np.save(folder / f'wave/{take}.npy', np.full((9, 17, 2), take + 1.0))
+    (folder / 'wave/0.json').write_text('{"camera": 1}')  # no poses, but a clip's name
     rows = ''.join(f'wave/{take}.npy,wave\n' for take in range(4))
     if listed:
         (folder / 'list.csv').write_text('file,label\n' + rows)
@@ -207,11 +208,11 @@ def test_a_new_label_for_a_finished_file_is_taken(tmp_path, out, resumed, listed
     if listed:
         (folder / 'list.csv').write_text('file,label\n' + rows.replace('1.npy,wave', '1.npy,hi'))
     else:
-        (folder / 'wave').rename(folder / 'hi')
+        (folder / 'wave').rename(folder / label)
 
     resumed(folder, 'coco17')
 
-    assert ClipStore(out).labels[1] == 'hi'
+    assert ClipStore(out).labels[1] == label
 
 
 @settings(derandomize=True, deadline=None, database=None, max_examples=60)

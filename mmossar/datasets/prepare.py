@@ -58,15 +58,15 @@ def prepare(
         for piece, found in pieces.read(draft.done):
             found.layout = named(found.layout) if isinstance(found.layout, str) else found.layout
             *_, clip = in_one_layout([*first, found], expected if first else chosen, where)[0]
-            if clip.name in earlier and isinstance(file := pieces.items[piece], File):
-                _check_copy(file, clip, earlier[clip.name])
+            if clip.name in earlier and pieces.items[piece] in pieces.readers:
+                _check_copy(str(pieces.items[piece]), clip, earlier[clip.name])
             else:
                 yield piece, clip
 
     return write_pieces(out, pieces.keys(), read, chosen, origin)
 
 
-def _check_copy(file: File, clip: Clip, kept: Row) -> None:
+def _check_copy(file: str, clip: Clip, kept: Row) -> None:
     """The readers pass over a clip that they meet twice, but cannot know those of another run."""
     row, _ = encode(clip)
     if (row.content, row.label, [*row.subsets]) != (kept.content, kept.label, kept.subsets):
