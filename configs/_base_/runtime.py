@@ -7,7 +7,6 @@ transforms = dict(
 )
 randomness = dict(seed=1)
 amp = False  # bfloat16
-compile = False  # torch.compile: True, or a dict of its keywords
 
 default_hooks = dict(
     logger=dict(type='LoggerHook', interval=20, ignore_last=False),

@@ -16,13 +16,16 @@ from mmossar.apis.ensemble import Ensemble
 from mmossar.apis.export import package
 from mmossar.apis.folds import MEMBERS
 from mmossar.benchmark.speed import CLASSES, TWO_PERSON_CLASSES
+from mmossar.benchmark.speed_peak import flops, matmul_peak
 from mmossar.benchmark.speed_peer import load_peer
 from mmossar.datasets.synthetic import data_settings
 from mmossar.engine.config import compose
 from mmossar.engine.resolve import plain, resolve
+from mmossar.models.backbones.ctrgcn import CTRGCN
 from mmossar.registry import RECOGNIZERS
 from mmossar.runtime import Model
 from mmossar.settings import count
+from mmossar.skeleton import Layout
 from mmossar.structures import Outputs
 
 KNOWN, STREAMS, CLIP_FRAMES, PEER_FRAMES = 40, 3, 80, 64
@@ -58,6 +61,14 @@ def milliseconds(work: Callable[[], Any], calls: int) -> float:
 
 
 @torch.no_grad()
+def least_milliseconds() -> float:
+    """What the products of CrossMax's networks would take for one person, at the matmul peak."""
+    backbone = CTRGCN(Layout.of('ntu25'), channels=3, people=1).eval()
+    counted = flops(partial(backbone, torch.zeros(1, 1, PEER_FRAMES, 25, 3)))
+    return 1e3 * STREAMS * counted / matmul_peak(torch.float32, 'cpu')
+
+
+@torch.no_grad()
 def measure(peers: Sequence[torch.nn.Module], rounds: int, bank: int) -> dict[str, float]:
     """Median CPU milliseconds for one clip. The models take turns, after a warm-up."""
     torch.set_num_threads(1)
@@ -79,7 +90,12 @@ def measure(peers: Sequence[torch.nn.Module], rounds: int, bank: int) -> dict[st
     times = dict(zip(work, map(median, zip(*taken[1:]))))
     share = TWO_PERSON_CLASSES / CLASSES
     mix = (1 - share) * times['crossmax, one person'] + share * times['crossmax, two people']
-    return times | {"crossmax, NTU60's mix": mix}
+    least = least_milliseconds()
+    return times | {
+        "crossmax, NTU60's mix": mix,
+        'at the peak, two people': 2 * least,
+        "at the peak, NTU60's mix": (1 + share) * least,
+    }
 
 
 def main(argv: Sequence[str] | None = None) -> None:

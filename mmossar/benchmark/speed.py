@@ -140,7 +140,8 @@ def measure(
             progress.update()
         for _ in range(repeats):
             rounds['load'].append(seconds(load))
-            rates = {dtype: max(rate, matmul_peak(dtype)) for dtype, rate in rates.items()}
+            for dtype, rate in rates.items():
+                rates[dtype] = max(rate, matmul_peak(dtype, get_device()))
             for name, side in sides.items():
                 rounds[f'{name}_train'].append(seconds(partial(side.train, loaded)))
                 rounds[f'{name}_infer'].append(seconds(partial(side.infer, loaded)))

@@ -30,11 +30,11 @@ def flops(work: Callable[[], Any]) -> int:
     return counter.get_total_flops()
 
 
-def matmul_peak(dtype: torch.dtype) -> float:
+def matmul_peak(dtype: torch.dtype, device: str) -> float:
     """The best FLOP/s of square products, which grow until one takes ``LONG_ENOUGH`` seconds."""
     best = 0.0
     for size in SIZES:
-        square = torch.rand(size, size, dtype=dtype, device=get_device())
+        square = torch.rand(size, size, dtype=dtype, device=device)
         spent = min(seconds(partial(torch.mm, square, square.T)) for _ in range(3))
         best = max(best, 2 * size**3 / spent)
         if spent > LONG_ENOUGH:

@@ -22,6 +22,8 @@ def check_compiler(options: Options) -> None:
     """Compile one small function, so that what is missing shows before any training."""
     if not options:
         return
+    if not isinstance(options, bool | dict):
+        raise InputError(f"`compile` is {options!r}. Give True, or torch.compile's keywords.")
     try:
         torch.compile(lambda x: x.sin() + 1, **_keywords(options))(torch.ones(2).to(get_device()))
     except (RuntimeError, TypeError) as error:
