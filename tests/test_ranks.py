@@ -1,9 +1,12 @@
 import json
 import os
+import socket
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import crash
 import on_ranks
 import pytest
 import rawfiles
@@ -12,6 +15,7 @@ import torch
 from torch.testing import assert_close
 
 from mmossar.cli import main
+from mmossar.engine.checkpoint import Checkpoint
 from mmossar.engine.launch import check_gpus
 from mmossar.engine.training import train
 from mmossar.errors import InputError
@@ -101,6 +105,37 @@ def test_the_scripts_train_and_test_from_raw_ntu_files(tmp_path, monkeypatch):
     one, two = (json.loads(Path(name).read_text()) for name in ('one.json', 'two.json'))
     assert one == two
     assert done.stdout.count('O-AUROC') == 1
+
+
+def on_two_nodes(config, folder, *arguments, **environment):
+    """Train on two machines with a work folder each, both of them this one."""
+    with socket.create_server(('127.0.0.1', 0)) as free:
+        port = str(free.getsockname()[1])
+    place = dict(NNODES='2', MASTER_ADDR='127.0.0.1', PORT=port, PYTHONPATH=ROOT / 'tests')
+
+    def node(number):
+        command = ROOT / 'tools/dist_train.sh', config, '1', '--work-dir', folder / number
+        return run(*command, *arguments, NODE_RANK=number, **place, **environment)
+
+    with ThreadPoolExecutor() as pool:
+        return list(pool.map(node, '01'))
+
+
+def test_two_nodes_stop_when_one_dies_and_resume_to_the_weights_of_one(folder, motions, tmp_path):
+    part = on_ranks.PARTS[0]
+    config = tiny.config_file(tmp_path / 'a.py', tiny.config(motions, '', *part, crash.OPTIONS))
+
+    first, second = on_two_nodes(config, tmp_path, CRASH='1')
+
+    assert first.returncode == second.returncode == 1
+    assert 'another rank has died' in first.stderr and 'killed by SIGKILL' in second.stderr
+    assert 'Traceback' not in first.stderr + second.stderr
+
+    assert (tmp_path / '0/last.pth').exists() and not (tmp_path / '1/last.pth').exists()
+    assert [done.returncode for done in on_two_nodes(config, tmp_path, '--resume')] == [0, 0]
+
+    one_node = torch.load(folder / '2-0.pt')['parts'][part]
+    assert_close(Checkpoint.load(tmp_path / '0/final.pth').state_dict, one_node, rtol=0, atol=0)
 
 
 def test_the_script_names_a_fault_once_before_any_rank_starts(tmp_path):

@@ -4,11 +4,8 @@
 config and the data. A changed config or data set has new keys, so nothing stale is ever read.
 """
 
-import json
-import zipfile
-import zlib
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,9 +15,12 @@ from filelock import FileLock
 from mmossar.errors import InputError
 from mmossar.evaluation import open_set_metrics
 from mmossar.files import atomic_write, write_json
+from mmossar.formats.bounded import member_size, open_zip, parse_json, read_array
+from mmossar.formats.reader import MALFORMED
 
 VERSION = 1
 OWN = 'own'
+MAX_BYTES = 2**28  # of the index, and of each array
 
 
 @dataclass(frozen=True)
@@ -69,6 +69,12 @@ class Result:
     scorer: str
     threshold: float | None = None
 
+    def __post_init__(self) -> None:
+        places = np.concatenate([self.actions, self.classes, self.labels[self.labels != -1]])
+        named = np.isin(places, range(len(self.names))).all()
+        if not named or self.actions.shape != self.labels.shape:
+            raise ValueError('its classes and actions do not fit its clips and names')
+
     @property
     def metrics(self) -> dict[str, float | None]:
         return open_set_metrics(self.labels, self.classes, self.scores, self.threshold)
@@ -110,11 +116,13 @@ class Results:
         if not path.exists():
             return {}
         try:
-            index = json.loads(path.read_bytes())
+            if path.stat().st_size > MAX_BYTES:
+                raise ValueError(f'it is over the limit of {MAX_BYTES:,} bytes')
+            index = parse_json(path.read_bytes())
             version, rows = index['mmossar_results'], index['cells']
             if version == VERSION:
-                return {Cell(**row['cell']): Keys(**row['keys']) for row in rows}
-        except (LookupError, TypeError, ValueError) as error:
+                return dict(map(_entry, rows))
+        except MALFORMED as error:
             raise InputError(
                 f'{path} is not a benchmark index ({error}). '
                 'Move it away and run `mmossar benchmark` again; finished results are kept.'
@@ -151,9 +159,25 @@ def _value(array: np.ndarray) -> Any:
 
 def _read(kind: type, path: Path) -> Any:
     try:
-        with np.load(path) as arrays:
-            return kind(**{name: _value(array) for name, array in arrays.items()})
-    except (EOFError, TypeError, ValueError, zipfile.BadZipFile, zlib.error) as error:
+        with open_zip(str(path), 'it', path.stat().st_size) as archive:
+            arrays = {
+                Path(name).stem: read_array(
+                    archive.open(name), member_size(archive, name, MAX_BYTES)
+                )
+                for name in archive.namelist()
+            }
+        return kind(**{name: _value(array) for name, array in arrays.items()})
+    except MALFORMED as error:
         raise InputError(
-            f'{path} is damaged ({error}). Delete it and run `mmossar benchmark` again.'
+            f'{path} is damaged ({str(error).partition(". ")[0]}). '
+            'Delete it and run `mmossar benchmark` again.'
         ) from None
+
+
+def _entry(row: Mapping[str, Any]) -> tuple[Cell, Keys]:
+    cell, keys = Cell(**row['cell']), Keys(**row['keys'])
+    if any(type(getattr(cell, axis.name)) is not axis.type for axis in fields(Cell)):
+        raise ValueError(f'{cell} has a value of the wrong type')
+    if not all(map(str.isalnum, keys)):  # They name files, which must lie in this folder.
+        raise ValueError(f'{keys} are no hashes')
+    return cell, keys

@@ -16,6 +16,7 @@ import torch
 
 from mmossar.benchmark.jobs import Job
 from mmossar.errors import InputError
+from mmossar.files import DiskFull, naming_a_full_disk
 
 PRELOAD = ['mmossar.benchmark.workers', 'torch._dynamo']
 POLL = 5  # seconds between looks at the jobs' files
@@ -42,7 +43,7 @@ def run_locally(jobs: Sequence[Job], workers: int | None) -> Iterator[Job]:
             process, job, slot = running.pop(ended)
             process.join()
             if process.exitcode:
-                with job.log.open('a', encoding='utf-8') as log:
+                with naming_a_full_disk(job.log), job.log.open('a', encoding='utf-8') as log:
                     print(f'\nThe process ended with code {process.exitcode}.', file=log)
             free.append(slot)
             yield job
@@ -54,7 +55,11 @@ def _work(job: Job, threads: int, slot: int, environment: Mapping[str, str]) -> 
     torch.set_num_threads(threads)
     if torch.cuda.is_available():
         torch.cuda.set_device(slot % torch.cuda.device_count())
-    job.run()
+    try:
+        with naming_a_full_disk(job.log):
+            job.run()
+    except DiskFull:  # Not even the log has room. The parent finds that too, and says it once.
+        os._exit(1)
 
 
 def _end_with_parent() -> None:

@@ -1,6 +1,7 @@
 """The arguments that several commands share."""
 
 from argparse import ArgumentParser, Namespace
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,15 @@ def add_config(parser: ArgumentParser) -> None:
         metavar='RANKS',
         help='check the config, data and files for this many ranks, then stop',
     )
+
+
+def as_a_rank(args: Namespace) -> AbstractContextManager:
+    """Join the other ranks before anything can fail: they would wait for one that never came."""
+    if args.launcher == 'none' or args.check is not None:
+        return nullcontext()
+    from mmossar.engine.launch import launched
+
+    return launched(args.launcher)
 
 
 def add_options(parser: ArgumentParser) -> None:

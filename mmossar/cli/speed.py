@@ -40,14 +40,14 @@ def run(args: Namespace) -> None:
 
     from mmossar.benchmark.speed import measure
     from mmossar.benchmark.speed_peer import load_peer
-    from mmossar.files import write_json
+    from mmossar.files import check_writable, write_json
     from mmossar.memory import keep_freed_memory
     from mmossar.settings import count
 
     if args.peer_args and not args.peer:
         raise InputError('--peer-args has no model to go to. Name one with --peer MODULE:FACTORY.')
-    if args.out and args.out.is_dir():
-        raise InputError(f'{args.out} is a folder. Give --out a file, such as speed.json.')
+    if args.out:
+        check_writable(args.out)
     peer = load_peer(args.peer, pairs(args.peer_args)) if args.peer else None
     if args.threads is not None:
         torch.set_num_threads(count('--threads', args.threads))

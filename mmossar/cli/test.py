@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from mmossar.cli._options import add_config, pairs
+from mmossar.cli._options import add_config, as_a_rank, pairs
 from mmossar.cli._tables import metrics_table
 
 
@@ -22,29 +22,35 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
+    with as_a_rank(args):
+        _test(args)
+
+
+def _test(args: Namespace) -> None:
     from mmossar.engine.config import override, read
 
     cfg = override(read(args.config), pairs(args.cfg_options))
 
     from mmengine import dist
 
-    from mmossar.engine.launch import check_gpus, launched
+    from mmossar.engine.launch import check_gpus
     from mmossar.engine.resolve import resolve
     from mmossar.engine.testing import choose_scorers, evaluate, set_up
     from mmossar.errors import InputError
     from mmossar.evaluation import open_set_metrics
-    from mmossar.files import write_json
+    from mmossar.files import check_writable, write_json
 
-    if args.out and (args.out.is_dir() or args.out.suffix.lower() in ('.pth', '.py')):
+    if args.out and args.out.suffix.lower() in ('.pth', '.py'):
         raise InputError(f'--out {args.out} is no place for metrics. Name a .json file.')
+    if args.out and dist.is_main_process():
+        check_writable(args.out)
     if args.check is not None:
         check_gpus(args.check)
         experiment = resolve(cfg)
         set_up(experiment, args.checkpoint, choose_scorers(experiment, args.scorers))
         return
-    with launched(args.launcher):
-        verdicts = evaluate(cfg, args.checkpoint, args.scorers)
-        if dist.is_main_process():
-            print(metrics_table(verdicts))
-            if args.out:
-                write_json(args.out, {k: open_set_metrics(*v) for k, v in verdicts.items()})
+    verdicts = evaluate(cfg, args.checkpoint, args.scorers)
+    if dist.is_main_process():
+        print(metrics_table(verdicts))
+        if args.out:
+            write_json(args.out, {k: open_set_metrics(*v) for k, v in verdicts.items()})

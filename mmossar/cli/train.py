@@ -1,8 +1,10 @@
 """Train a config's method, fit its scorer, and save final.pth."""
 
+import threading
 from argparse import ArgumentParser, Namespace
 
-from mmossar.cli._options import add_config, pairs
+from mmossar.cli._options import add_config, as_a_rank, pairs
+from mmossar.files import FULL
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -14,17 +16,28 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
+    threading.excepthook = _unless_a_full_disk
+    with as_a_rank(args):
+        _train(args)
+
+
+def _unless_a_full_disk(failure: threading.ExceptHookArgs) -> None:
+    """TensorBoard's writer hands its error to the main thread too, which explains it."""
+    if getattr(failure.exc_value, 'errno', None) not in FULL:
+        threading.__excepthook__(failure)
+
+
+def _train(args: Namespace) -> None:
     from mmossar.engine.config import override, read
 
     flags = {key: vars(args)[key] for key in ('work_dir', 'amp', 'compile') if vars(args)[key]}
     cfg = override(read(args.config), pairs(args.cfg_options) | flags)
 
-    from mmossar.engine.launch import check_gpus, launched
+    from mmossar.engine.launch import check_gpus
     from mmossar.engine.training import set_up, train
 
     if args.check is not None:
         check_gpus(args.check)
         set_up(cfg, args.resume, args.check)
         return
-    with launched(args.launcher):
-        train(cfg, args.resume, args.launcher)
+    train(cfg, args.resume, args.launcher)

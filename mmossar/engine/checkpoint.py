@@ -1,7 +1,6 @@
 """Checkpoints: tensors and JSON, written whole or not at all, and opened without running code."""
 
 import json
-import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,6 +12,7 @@ from torch import Tensor, nn
 
 from mmossar.errors import InputError
 from mmossar.files import atomic_write
+from mmossar.tensors import load_tensors
 
 VERSION = 1
 LAST = 'last.pth'
@@ -68,21 +68,22 @@ class Checkpoint:
             )
         if version != VERSION:
             raise InputError(f'{path} has version {version}, past {VERSION}. Upgrade mmossar.')
-        return cls(**json.loads(parts.pop('facts')), **parts)
+        try:
+            return cls(**json.loads(parts.pop('facts')), **parts)
+        except (KeyError, RecursionError, TypeError, ValueError) as error:
+            raise InputError(
+                f'{path} is not a whole checkpoint ({error}). Copy it again.'
+            ) from None
 
 
 def read_tensors(path: str | Path) -> dict[str, Any]:
     """Read a torch file that holds a dict of tensors and plain values, and refuse any other."""
     if not Path(path).is_file():
         raise InputError(f'{path}: no such file. A finished run leaves {FINAL} in its work folder.')
-    with Path(path).open('rb') as file, warnings.catch_warnings(action='ignore'):
-        try:
-            return dict(torch.load(file, map_location='cpu', weights_only=True))
-        except Exception as error:  # The unpickler reports damage with many kinds of error.
-            raise InputError(
-                f'{path} is truncated, damaged, or holds more than tensors and plain values '
-                f'({type(error).__name__}). Copy it again, or choose another checkpoint.'
-            ) from error
+    parts = load_tensors(Path(path), str(path))
+    if not isinstance(parts, dict):
+        raise InputError(f'{path} holds no dict of tensors. Choose another checkpoint.')
+    return parts
 
 
 def load_weights(model: nn.Module, state_dict: Mapping[str, Tensor], path: str | Path) -> None:

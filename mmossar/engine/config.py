@@ -2,6 +2,7 @@
 
 import copy
 import sys
+import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from mmengine import Config
 
 import mmossar
 from mmossar.errors import InputError
+from mmossar.files import DiskFull, naming_a_full_disk
 
 _PACKAGE = Path(mmossar.__file__).parent
 SHIPPED = _PACKAGE / 'configs' if (_PACKAGE / 'configs').is_dir() else _PACKAGE.parent / 'configs'
@@ -45,7 +47,10 @@ def read(name: str | Path, folder: str = '') -> Config:
             f'{name}: no such config. Give a file, or one of: {", ".join(shipped(folder))}.'
         )
     try:
-        cfg = Config.fromfile(path, format_python_code=False)
+        with naming_a_full_disk(Path(tempfile.gettempdir())):  # mmengine runs a copy made there.
+            cfg = Config.fromfile(path, format_python_code=False)
+    except DiskFull:
+        raise
     except Exception as error:  # A config is the user's own program: any fault in it is theirs.
         cause = error.__cause__ or error
         raise InputError(

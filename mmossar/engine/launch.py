@@ -1,9 +1,11 @@
 """Join the ranks of a distributed run: NCCL where there are GPUs, and gloo where there are none."""
 
 import os
+import re
 import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TypeVar
 
 import torch
 from mmengine import dist
@@ -11,6 +13,10 @@ from mmengine import dist
 from mmossar.errors import InputError
 
 RANK_VARIABLES = dict(pytorch='RANK', slurm='SLURM_PROCID')
+# gloo has no error class of its own for a broken connection.
+LOST = r'gloo.transport|connection (closed|reset) by peer|remote process exited'
+
+Value = TypeVar('Value')
 
 
 def get_device() -> str:
@@ -30,10 +36,7 @@ def check_gpus(ranks: int) -> None:
 
 @contextmanager
 def launched(launcher: str) -> Iterator[None]:
-    """Be one of the ranks that ``launcher`` started: 'none', 'pytorch' (torchrun) or 'slurm'."""
-    if launcher == 'none':
-        yield
-        return
+    """Be one of the ranks that ``launcher`` started: 'pytorch' (torchrun) or 'slurm'."""
     if RANK_VARIABLES[launcher] not in os.environ:
         raise InputError(
             f'--launcher {launcher} found no {RANK_VARIABLES[launcher]} in the environment. '
@@ -50,9 +53,24 @@ def launched(launcher: str) -> Iterator[None]:
         if launcher == 'slurm':
             _describe_slurm_step()
         torch.distributed.init_process_group('gloo')
-    yield
-    dist.barrier()
+    try:
+        yield
+        dist.barrier()
+    except RuntimeError as error:
+        if not re.search(LOST, str(error), re.IGNORECASE):
+            raise
+        raise InputError(
+            f'Rank {dist.get_rank()} stops, because another rank has died or stopped answering. '
+            "That machine's output has the cause. `--resume` goes on from the last whole epoch."
+        ) from None
     torch.distributed.destroy_process_group()
+
+
+def from_main(value: Value) -> Value:
+    """Give every rank the main rank's value."""
+    values = [value]
+    dist.broadcast_object_list(values)
+    return values[0]
 
 
 def _describe_slurm_step() -> None:

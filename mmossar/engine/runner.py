@@ -1,5 +1,6 @@
 """mmengine's Runner, with CPU ranks, bfloat16 anywhere, safe checkpoints and exact resuming."""
 
+import logging
 import uuid
 import warnings
 from collections.abc import Iterator, Mapping
@@ -153,6 +154,9 @@ class Runner(mmengine.runner.Runner):
 
     def _log_env(self, env_cfg: dict) -> None:
         self.logger.addFilter(lambda record: not str(record.msg).startswith(CHATTER))
+        for handler in self.logger.handlers:
+            if isinstance(handler, logging.FileHandler):
+                handler.handleError = _raise_again  # type: ignore[method-assign]
         data, stages = self.experiment.data, self.network.stages
         self.logger.info(
             f'mmossar {__version__}, torch {torch.__version__}, {self.world_size} x {get_device()}'
@@ -171,6 +175,11 @@ class Runner(mmengine.runner.Runner):
         self.visualizer.close()
         for handler in self.logger.handlers:
             handler.close()
+
+
+def _raise_again(record: logging.LogRecord) -> None:
+    """Stop at a full disk, where logging would print a traceback for each line and go on."""
+    raise
 
 
 def _mean_in_rank_order(

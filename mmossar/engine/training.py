@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import Any
 
 import torch
 from filelock import FileLock, Timeout
@@ -20,11 +21,13 @@ from mmossar.engine.checkpoint import (
     read_tensors,
 )
 from mmossar.engine.compiling import check_compiler
+from mmossar.engine.launch import from_main
 from mmossar.engine.resolve import Experiment, plain, resolve, without_rule
 from mmossar.engine.runner import Runner
 from mmossar.engine.scoring import Sides, fit_scorer, threshold_of
 from mmossar.engine.testing import check_network, check_unseen
 from mmossar.errors import InputError
+from mmossar.files import naming_a_full_disk
 from mmossar.memory import keep_freed_memory
 from mmossar.models.backbones.official import import_official
 from mmossar.models.heads.linear import LinearHead
@@ -49,11 +52,13 @@ def set_up(
             f'A step has {clips} clips, which {ranks} ranks cannot share. '
             'Raise `batch_size`, or use fewer ranks.'
         )
-    paths = [work_dir_of(cfg) / name for name in (FINAL, LAST) if resume]
-    saved = list(filter(Path.exists, paths))
+    _check_ranks_agree(experiment)
+    # The main rank's folder alone counts: other machines may each have their own.
+    paths = [work_dir_of(cfg) / name for name in (FINAL, LAST) if resume and dist.is_main_process()]
+    newest = list(filter(Path.exists, paths))[:1]
+    saved = from_main([(path, Checkpoint.load(path)) for path in newest])
     network = experiment.build_model(initialise=not saved)
-    for path in saved:
-        progress = Checkpoint.load(path)
+    for path, progress in saved:
         _check_same_run(experiment, progress, path)
         load_weights(network, progress.state_dict, path)
         return experiment, network, progress
@@ -79,7 +84,11 @@ def train(cfg: Config, resume: bool = False, launcher: str = 'none') -> Path:
     if progress is not None and progress.scorer:
         print(f'{work_dir / FINAL} is finished already.')
         return work_dir / FINAL
-    with _claimed(work_dir, resume), DefaultScope.overwrite_default_scope('mmengine'):
+    with (
+        naming_a_full_disk(work_dir),
+        _claimed(work_dir, resume),
+        DefaultScope.overwrite_default_scope('mmengine'),
+    ):
         for stage in range(progress.stage if progress else 0, network.stages):
             with closing(
                 Runner(experiment, network, work_dir, launcher, progress, stage)
@@ -134,9 +143,22 @@ def _claimed(work_dir: Path, resume: bool) -> Iterator[None]:
         yield
 
 
+def _identity(training: dict[str, Any], digest: str) -> dict[str, Any]:
+    return dict(training, clips=digest[:12])
+
+
+def _check_ranks_agree(experiment: Experiment) -> None:
+    ours = _identity(experiment.training, experiment.data.digest)
+    for key, main, own in differences(from_main(ours), ours):
+        raise InputError(
+            f'{key} is {own} on rank {dist.get_rank()}, but {main} on rank 0. '
+            'Give every machine the same config, options and data.'
+        )
+
+
 def _check_same_run(experiment: Experiment, progress: Checkpoint, path: Path) -> None:
-    before = dict(progress.training, clips=progress.digest[:12])
-    now = dict(experiment.training, clips=experiment.data.digest[:12])
+    before = _identity(progress.training, progress.digest)
+    now = _identity(experiment.training, experiment.data.digest)
     for key, stored, wanted in differences(before, now):
         raise InputError(
             f'{path} is from another run: {key} was {stored} and is now {wanted}. '
