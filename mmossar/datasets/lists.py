@@ -59,7 +59,7 @@ def read_list(file: Path, roots: Sequence[Path], prefix: str = '') -> list[Row]:
     """Read a list. Other text, such as a README or a list of class names, has no rows.
 
     Args:
-        roots: Where relative paths may start. The one that has the videos is taken.
+        roots: Where relative paths may start. The one with the videos is taken, or the last.
         prefix: Leading folders to take off each path, which makes it relative.
     """
     text = _text(file)
@@ -72,13 +72,14 @@ def read_list(file: Path, roots: Sequence[Path], prefix: str = '') -> list[Row]:
 
     # A path may hold spaces and end in a number, so the disk decides where it stops.
     rows, root = best = max(itertools.product(readings, roots), key=found)
-    if len(readings) > 1 and not found(best):
+    if found(best):
+        for line, fields in rows.items():
+            others = (each[line] for each in readings if each is not rows)
+            if _has_another_form(fields, others, root, prefix):
+                raise _malformed(f'{file}, line {line}', fields)
+    else:  # The videos may be absent because this list is not in use.
         numbered = [each for each in readings[1:] if all(map(_is_numbered, each.values()))]
-        rows = numbered[-1] if numbered else {}
-    for line, fields in rows.items():
-        others = (each[line] for each in readings if each is not rows)
-        if _has_another_form(fields, others, root, prefix):
-            raise _malformed(f'{file}, line {line}', fields)
+        rows, root = [rows if len(readings) == 1 else {}, *numbered][-1], roots[-1]
     return [_row(f'{file}, line {line}', fields, root, prefix) for line, fields in rows.items()]
 
 
