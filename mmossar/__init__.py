@@ -9,6 +9,7 @@ _HOMES = dict(
     InputError='mmossar.errors',
     Layout='mmossar.skeleton',
     Model='mmossar.runtime',
+    adapt='mmossar.apis.adapt',
     enroll='mmossar.apis.enroll',
     export='mmossar.apis.export',
     fit='mmossar.apis.fit',

@@ -3,9 +3,10 @@
 import multiprocessing
 import random
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -95,7 +96,7 @@ class MembersProgressHook(ProgressBarHook):
 
 
 def cross_fit(data: Survey, folds: Folds, recipe: Recipe, seed: int, verbose: bool) -> CrossFit:
-    members = train_members(data, folds, recipe, seed, verbose)
+    members = train_members(partial(_configs, data, folds, recipe, seed), recipe, verbose)
     coords = data.clips[0].poses.shape[-1]
     classes, scores = np.zeros(len(data.clips), int), np.zeros(len(data.clips))
     for fold, member in enumerate(members):
@@ -111,11 +112,11 @@ def cross_fit(data: Survey, folds: Folds, recipe: Recipe, seed: int, verbose: bo
 
 
 def train_members(
-    data: Survey, folds: Folds, recipe: Recipe, seed: int, verbose: bool
+    configure: Callable[[Path], list[Config]], recipe: Recipe, verbose: bool
 ) -> list[Checkpoint]:
     """Train in a temporary folder, side by side where there are cores to spare."""
     with tempfile.TemporaryDirectory(prefix='mmossar-') as folder, _undisturbed():
-        configs = _configs(data, folds, recipe, seed, Path(folder))
+        configs = configure(Path(folder))
         set_up(configs[0], resume=False, ranks=1)
         cores = _cores()
         alone = torch.cuda.is_available() or multiprocessing.current_process().daemon
@@ -150,10 +151,16 @@ def _configs(data: Survey, folds: Folds, recipe: Recipe, seed: int, folder: Path
         classes=classes,
     )
     cfg = override(compose(dict(QUIET, data=settings), **recipe.fragments), recipe.options)
-    seeds = np.random.SeedSequence(seed).generate_state(folds.count).tolist()
+    each = seeded(cfg, seed, folds.count, folder)
+    return [override(own, {'data.protocol': fold}) for fold, own in enumerate(each)]
+
+
+def seeded(cfg: Config, seed: int, members: int, folder: Path) -> list[Config]:
+    """Give each member a seed and a work folder of its own."""
+    seeds = np.random.SeedSequence(seed).generate_state(members).tolist()
     return [
-        override(cfg, {'data.protocol': n, 'randomness.seed': own, 'work_dir': f'{folder}/{n}'})
-        for n, own in enumerate(seeds)
+        override(cfg, {'randomness.seed': own, 'work_dir': f'{folder}/{member}'})
+        for member, own in enumerate(seeds)
     ]
 
 

@@ -79,6 +79,11 @@ def _decision(
         return dict(threshold=float(threshold), accept=None)
     if accept is None:
         return {}
+    if 'adapted' in facts.get('training', {}):
+        raise InputError(
+            'An adapted model has no labelled clips of its site to set an acceptance rate from. '
+            'Give a threshold with --threshold, or adapt again with --unknown-share.'
+        )
     scores = facts.get('training', {}).get('held_out_scores')
     if not scores:
         raise InputError(

@@ -1,4 +1,4 @@
-"""What a fit found out about itself, from the held-out clips."""
+"""What `fit` and `adapt` found out about their models."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -58,3 +58,20 @@ def describe_report(manifest: Mapping[str, Any]) -> str:
         'actions by new people\n'
         f'Most confused: {listed(pairs) or "none"}'
     )
+
+
+def describe_adapted(manifest: Mapping[str, Any]) -> str:
+    report = manifest['report']
+    found = dict(zip(manifest['labels'], report['found']))
+    lines = [
+        f'Threshold: {manifest["threshold"]:.4g} ({report["rule"]}), which calls '
+        f"{report['rejected']:.0%} of the new site's clips unknown",
+        'Found there: ' + listed(f'{label} ({clips:,})' for label, clips in found.items()),
+    ]
+    if unseen := [label for label, clips in found.items() if not clips]:
+        lines.append(f'Absent from the new site, or not recognised there: {listed(unseen)}.')
+    if report['rule'] == 'otsu':
+        lines.append("Otsu's rule rejects many clips even where no action is unknown.")
+    if report['rule'] != 'unknown_share':
+        lines.append('If you know the share of unknown actions there, give --unknown-share.')
+    return '\n'.join(lines)

@@ -83,7 +83,7 @@ def as_label(value: Any, what: str) -> Label:
     raise InputError(f'{what} is {reprlib.repr(value)}. Give a string or a number.')
 
 
-def _as_list(values: Any, what: str) -> list[Any]:
+def as_list(values: Any, what: str) -> list[Any]:
     if isinstance(values, str | bytes | dict | set) or not isinstance(values, Iterable):
         raise InputError(f'{what} is {reprlib.repr(values)}. Give a list, with one for each clip.')
     return list(values)
@@ -91,7 +91,7 @@ def _as_list(values: Any, what: str) -> list[Any]:
 
 def survey(arrays: Any, labels: Any, groups: Any, layout: Layout, people: int | None) -> Survey:
     """Leave out the clips with no pose and the copies. Refuse what no model can be made from."""
-    arrays = _as_list(arrays, 'clips')
+    arrays = as_list(arrays, 'clips')
     clips = _clips(arrays, layout)
     if layout.dims is None and _pixels_with_confidences(arrays, clips):
         layout = replace(layout, dims=2)
@@ -100,7 +100,7 @@ def survey(arrays: Any, labels: Any, groups: Any, layout: Layout, people: int | 
     if groups is not None:
         subjects = _one_each(groups, 'group', clips)
         clips = [replace(clip, subject=str(group)) for clip, group in zip(clips, subjects)]
-    rows, left_out = _usable(clips)
+    rows, left_out = usable(clips)
     kept = [labels[row] for row in rows]
     if lost := sorted(set(labels) - {None, *kept}, key=str):
         raise InputError(
@@ -148,7 +148,7 @@ def _pixels_with_confidences(arrays: Sequence[Any], clips: Sequence[Clip]) -> bo
 
 
 def _one_each(values: Any, kind: str, clips: Sequence[Clip]) -> list[Any]:
-    values = _as_list(values, f'{kind}s')
+    values = as_list(values, f'{kind}s')
     if len(values) != len(clips):
         raise InputError(
             f'There are {len(clips):,} clips and {len(values):,} {kind}s. Give one for each clip.'
@@ -159,7 +159,7 @@ def _one_each(values: Any, kind: str, clips: Sequence[Clip]) -> list[Any]:
     ]
 
 
-def _usable(clips: Sequence[Clip]) -> tuple[list[int], dict[str, list[str]]]:
+def usable(clips: Sequence[Clip]) -> tuple[list[int], dict[str, list[str]]]:
     """A copy is left out because it could be both learned from and held out."""
     firsts: dict[bytes, int] = {}
     left_out = defaultdict(list)

@@ -28,5 +28,5 @@ def run(args: Namespace) -> None:
             'score, but not `known`. Give --threshold, or train with `mmossar fit`.'
         )
     else:
-        basis = f'for accept={model.accept}' if model.accept else 'as given, not calibrated'
+        basis = f'for accept={model.accept}' if model.accept else 'not calibrated'
         print(f'Threshold: {model.threshold:.4g}, {basis}.')

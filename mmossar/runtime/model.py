@@ -43,7 +43,7 @@ class Model:
     Attributes:
         manifest: Plain JSON; see :func:`mmossar.runtime.manifest.checked`.
         graph: The ONNX file.
-        weights: What ``enroll`` starts from. Empty if an ONNX file was loaded.
+        weights: What ``enroll`` and ``adapt`` start from. Empty if an ONNX file was loaded.
         threads: How many cores the graph may use. By default ``OMP_NUM_THREADS``, or all.
     """
 
@@ -146,6 +146,10 @@ class Model:
         self.manifest, self.graph, self.weights = grown.manifest, grown.graph, grown.weights
         vars(self).pop('session', None)
         return self
+
+    def adapt(self, clips: Any, labels: Any, unlabelled: Any, **settings: Any) -> 'Model':
+        """Return a new model for the site of the ``unlabelled`` clips. See ``mmossar.adapt``."""
+        return mmossar.adapt(self, clips, labels, unlabelled, **settings)
 
     def _clips(self, given: Any, layout: Any) -> Iterator[Clip]:
         return Inputs(self.layout, layout).clips(given, self.people)
