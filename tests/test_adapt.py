@@ -2,9 +2,11 @@
 
 import functools
 import json
+from unittest import mock
 
 import numpy as np
 import pytest
+import tiny
 import torch
 from fitted import BRIEF, KNOWN, NEW, UNTRAINED, acted, fitted_model, flags, save_clips, scores
 from hypothesis import given, settings
@@ -14,8 +16,11 @@ from torch.testing import assert_close
 import mmossar
 from mmossar import InputError, Layout
 from mmossar.apis.ensemble import Ensemble
+from mmossar.apis.export import package
+from mmossar.benchmark import moving
 from mmossar.cli import main
-from mmossar.datasets.synthetic import LAYOUT
+from mmossar.datasets.store import write_store
+from mmossar.datasets.synthetic import LAYOUT, synthetic_clips
 from mmossar.models.adaptation.neighbours import ONE_WAY, cluster, spread
 from mmossar.scorers.roots import guarded_otsu
 from mmossar.scorers.thresholds import otsu
@@ -32,14 +37,12 @@ def at_the_site(people, labels=(*KNOWN, NEW)):
     return [convert(clip[::2], Layout.of(LAYOUT), Layout.of('msr20')) for clip in clips], labels
 
 
-SITE, SITE_LABELS = at_the_site(range(6, 12))
+SITE, SITE_LABELS = at_the_site(range(4, 12))
 
 
 @functools.cache
 def small():
     """The shared model's first network, since each one that adapts takes a second."""
-    from mmossar.apis.export import package
-
     ensemble = Ensemble.of_model(model := fitted_model())
     del ensemble.members[1:]
     return package(ensemble, model.manifest)
@@ -71,10 +74,10 @@ def test_the_report_and_the_window_are_the_new_sites():
     model = adapted()
     answers = [answer.label for answer in model.predict(SITE, layout='msr20')]
 
-    assert model.report['rejected'] == pytest.approx(answers.count(None) / 30, abs=1.1 / 30)
+    assert model.report['rejected'] == pytest.approx(answers.count(None) / 40, abs=1.1 / 40)
     assert model.report['found'] == pytest.approx(list(map(answers.count, model.labels)), abs=1)
     assert model.window == int(np.median(list(map(len, SITE)))) < small().window
-    assert model.accept is None and model.report['rule'] == 'guarded_otsu'
+    assert model.accept is None and model.report['rule'] in ('otsu', 'guard')
 
 
 def test_the_command_reads_no_label_of_the_target(tmp_path, capsys):
@@ -91,7 +94,7 @@ def test_the_command_reads_no_label_of_the_target(tmp_path, capsys):
     first, second = (Ensemble.of_model(model).state_dict() for model in models)
     assert_close(first, second, rtol=0, atol=0)
     assert models[0].threshold == models[1].threshold
-    assert '32 labelled clips, and 30 of the new site' in capsys.readouterr().out
+    assert '32 labelled clips, and 40 of the new site' in capsys.readouterr().out
 
 
 def test_each_network_guides_a_new_one_and_the_old_model_stays():
@@ -156,8 +159,8 @@ def test_a_model_of_another_recipe_with_numbers_for_labels_adapts():
 @pytest.mark.parametrize(
     ('settings', 'message'),
     [
-        (dict(site=SITE[:19]), 'has 19 usable clips, and a model of 4 classes needs 20'),
-        (dict(site=SITE[:3] * 10), 'a copy of an earlier clip'),
+        (dict(site=SITE[:39]), 'has 39 usable clips, and a model of 4 classes needs 40'),
+        (dict(site=SITE[:3] * 20), 'a copy of an earlier clip'),
         (dict(site=[]), 'has 0 usable clips'),
         (dict(site=[clip[:, :7] for clip in SITE]), '7 joints'),
         (dict(labels=['sit', *LABELS[1:]]), 'classes that the model lacks: sit'),
@@ -199,11 +202,37 @@ def test_spreading_solves_its_equation(size, neighbours, reach):
 
 
 @pytest.mark.parametrize('unknown', [0, 200, 500])
-def test_the_guard_rejects_about_the_unknown_share_where_otsu_would_split_the_known(unknown):
+def test_the_guard_spares_the_known_clips_where_otsu_would_split_them(unknown):
     torch.manual_seed(0)
     values = torch.randn(1000) + 4 * (torch.arange(1000) >= unknown)
 
     threshold = guarded_otsu(values, runners_up=torch.randn(1000))
 
     assert int((values < threshold).sum()) == pytest.approx(unknown, abs=40)
-    assert (values < otsu(values)).sum() > 150 and threshold <= otsu(values)
+    assert (values < otsu(values)).sum() > 150
+    assert (threshold == otsu(values)) == (unknown > 0)
+
+
+def test_the_benchmark_measures_both_models_under_each_rule(tmp_path, capsys):
+    store = write_store(tmp_path / 'clips', synthetic_clips(10, 1), LAYOUT).path
+    settings = tiny.pair_settings(store, splits=dict(four=dict(known=KNOWN)), split='four')
+    (tmp_path / 'pair.py').write_text(f'data = {settings}')
+    words = [
+        '--protocol',
+        'move',
+        '--seeds',
+        '1',
+        '--out',
+        str(tmp_path / 'rows'),
+        *flags(NO_STEPS),
+    ]
+
+    with mock.patch('mmossar.apis.folds.MEMBERS', 2):
+        moving.main(['--dataset', str(tmp_path / 'pair.py'), *words])
+
+    rows = list(map(json.loads, (tmp_path / 'rows').read_text().splitlines()))
+    assert [(row['model'], row['rule']) for row in rows] == [
+        (model, rule) for model in ('fit', 'adapt') for rule in ('own', 'otsu', 'stated')
+    ]
+    assert {round(row['share'], 3) for row in rows} == {0.667}
+    assert f'| 67% | adapt | stated | {rows[-1]["hos"]:.1f} |' in capsys.readouterr().out

@@ -171,7 +171,8 @@ def _threshold(
     if rule := cfg.scorer.get('threshold'):
         return rule['type'], float(THRESHOLDS.build(rule, target=scores))
     scorers = [member.scorer for member in ensemble.members]
-    if not hasattr(scorers[0], 'per_class'):
-        return 'otsu', otsu(scores)
-    seconds = [each.per_class(own).topk(2).values[:, 1] for each, own in zip(scorers, outputs)]
-    return 'guarded_otsu', guarded_otsu(scores, torch.stack(seconds).mean(0))
+    if hasattr(scorers[0], 'per_class'):
+        seconds = [each.per_class(own).topk(2).values[:, 1] for each, own in zip(scorers, outputs)]
+        if (guarded := guarded_otsu(scores, torch.stack(seconds).mean(0))) < otsu(scores):
+            return 'guard', guarded
+    return 'otsu', otsu(scores)

@@ -72,6 +72,8 @@ def describe_adapted(manifest: Mapping[str, Any]) -> str:
         lines.append(f'Absent from the new site, or not recognised there: {listed(unseen)}.')
     if report['rule'] == 'otsu':
         lines.append("Otsu's rule rejects many clips even where no action is unknown.")
+    if report['rule'] == 'guard':
+        lines.append("Few clips there seem unknown, so the threshold is lower than Otsu's.")
     if report['rule'] != 'unknown_share':
         lines.append('If you know the share of unknown actions there, give --unknown-share.')
     return '\n'.join(lines)

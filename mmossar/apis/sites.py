@@ -12,7 +12,7 @@ from mmossar.formats import Clip
 from mmossar.runtime import Model
 from mmossar.runtime.inputs import Inputs
 
-LEAST_CLIPS, LEAST_PER_CLASS = 20, 5
+LEAST_PER_CLASS = 10  # With five, the new model measured worse than the old one.
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ def read_sites(model: Model, clips: Any, labels: Any, unlabelled: Any, layout: A
 
     given = list(Inputs(model.layout, layout).clips(unlabelled, model.people))
     rows, unused = usable(given)
-    needed = max(LEAST_CLIPS, LEAST_PER_CLASS * len(model.labels))
+    needed = LEAST_PER_CLASS * len(model.labels)
     if len(rows) < needed:
         raise InputError(
             f'The new site has {len(rows):,} usable clips, and a model of {len(model.labels):,} '

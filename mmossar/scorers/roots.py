@@ -7,6 +7,8 @@ from mmossar.scorers.tempo import ClassDistance
 from mmossar.scorers.thresholds import otsu
 from mmossar.structures import Outputs
 
+SLACK = 4  # Unknown actions often resemble known ones, so their share is estimated too low.
+
 
 @SCORERS.register_module()
 class RootDistance(ClassDistance):
@@ -21,11 +23,11 @@ class RootDistance(ClassDistance):
 
 
 def guarded_otsu(scores: Tensor, runners_up: Tensor) -> float:
-    """Otsu's threshold, lowered until it rejects no more clips than seem to be unknown.
+    """Otsu's threshold, lowered until it rejects at most ``SLACK`` times the unknown share.
 
     A clip's score for its second class shows how a class scores that is not its own. About half of
     the unknown clips, and hardly any known one, fall below the median of these ``runners_up``.
-    So twice the share of ``scores`` below it estimates the unknown share.
+    So twice the share of ``scores`` below it estimates that share.
 
     Example:
         >>> import torch
@@ -33,4 +35,4 @@ def guarded_otsu(scores: Tensor, runners_up: Tensor) -> float:
         5.0
     """
     unknown = 2 * (scores < runners_up.median()).double().mean()
-    return min(otsu(scores), float(scores.double().quantile(unknown.clamp(max=1))))
+    return min(otsu(scores), float(scores.double().quantile((SLACK * unknown).clamp(max=1))))
