@@ -80,6 +80,12 @@ def test_the_report_and_the_window_are_the_new_sites():
     assert model.accept is None and model.report['rule'] in ('otsu', 'guard')
 
 
+def test_a_site_with_no_unknown_action_keeps_its_clips():
+    model = adapt(site=at_the_site(range(4, 14), KNOWN)[0], options=OPTIONS)
+
+    assert model.report['rule'] == 'guard' and model.report['rejected'] < 0.1
+
+
 def test_the_command_reads_no_label_of_the_target(tmp_path, capsys):
     small().save(tmp_path / 'old.mmossar')
     save_clips(tmp_path / 'source', CLIPS, LABELS)
@@ -125,7 +131,7 @@ def test_an_adapted_model_streams_exports_enrolls_and_adapts_again(tmp_path):
         mmossar.export(grown, tmp_path / 'strict.mmossar', accept=0.9)
     with pytest.raises(InputError, match=f'have none of: {NEW}'):
         adapt(grown)
-    again = adapt(grown, CLIPS + shots, LABELS + names, options=OPTIONS)
+    again = adapt(grown, CLIPS + shots, LABELS + names, at_the_site(range(10))[0], options=OPTIONS)
 
     assert again.labels == [*KNOWN, NEW]  # Not sorted: the enrolled class stays last.
     assert [answer.nearest for answer in again.predict(shots)] == names
@@ -154,6 +160,17 @@ def test_a_model_of_another_recipe_with_numbers_for_labels_adapts():
         new.manifest['training']['model']['backbone']
         == old.manifest['training']['model']['backbone']
     )
+
+
+def test_two_people_in_a_flat_layout_of_ones_own_adapt():
+    layout = Layout(list('abcde'), [0, 0, 1, 2, 0])
+    pairs = [np.stack([clip, clip[::-1] + 1])[:, :, 3:8, :2] for clip in next(acted(range(10)))]
+    with mock.patch('mmossar.apis.folds.MEMBERS', 2):
+        old = mmossar.fit(pairs[:32], LABELS, layout, SUBJECTS, options=NO_STEPS, verbose=False)
+
+    new = adapt(old, pairs[:32], site=pairs, layout=None)
+
+    assert (new.layout, new.people) == (old.layout, 2) and len(set(scores(new, pairs))) > 1
 
 
 @pytest.mark.parametrize(
