@@ -28,6 +28,7 @@ class Study:
         scorers: Registered names, 'own' for the method's, or 'all' for every one that fits it.
         options: Dotted overrides for every cell, as ``--cfg-options`` gives them.
         options_for: Further overrides, by the name of the fragment that they go with.
+        schedule_for: Another schedule, by the name of the method that it goes with.
     """
 
     datasets: Sequence[str]
@@ -41,6 +42,7 @@ class Study:
     seeds: Sequence[int | None] = (None,)
     options: Mapping[str, Any] = field(default_factory=dict)
     options_for: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    schedule_for: Mapping[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         for axis in AXES:
@@ -49,8 +51,9 @@ class Study:
             elif not value:
                 raise InputError(f'`{axis}` is empty. List at least one.')
         parts = *self.datasets, *self.backbones, *self.methods, *self.conditions, self.schedule
-        if idle := sorted(set(self.options_for) - {Path(part).stem for part in parts}):
-            raise InputError(f'`options_for` names {idle[0]}, which this study does not use.')
+        for setting, used in ('options_for', parts), ('schedule_for', self.methods):
+            if idle := sorted(set(getattr(self, setting)) - {Path(part).stem for part in used}):
+                raise InputError(f'`{setting}` names {idle[0]}, which this study does not use.')
 
 
 @dataclass(frozen=True)
@@ -103,7 +106,8 @@ def _cells(
     for dataset, protocol, split, condition, backbone, method, seed in itertools.product(
         *axes, study.backbones, study.methods, study.seeds
     ):
-        parts = dict(datasets=dataset, backbones=backbone, methods=method, schedules=study.schedule)
+        schedule = study.schedule_for.get(Path(method).stem, study.schedule)
+        parts = dict(datasets=dataset, backbones=backbone, methods=method, schedules=schedule)
         if condition != STANDARD:
             parts['conditions'] = condition
         place = {'data.protocol': protocol, 'data.split': split, 'randomness.seed': seed}
