@@ -10,11 +10,11 @@ import numpy as np
 
 from mmossar.errors import InputError
 from mmossar.formats.clip import NO_FRAMES, Clip, check_layout
-from mmossar.formats.labels import Name, by_folders, check_classes, find_list, read_list
 from mmossar.formats.npy import NumPy
 from mmossar.formats.openpose import OpenPose
 from mmossar.formats.people import main_first
-from mmossar.formats.reader import PoseReader, explained, find_files, read_files
+from mmossar.formats.pieces import Pieces
+from mmossar.formats.reader import find_files, read_files
 from mmossar.formats.sources import walk
 from mmossar.registry import LAYOUTS
 from mmossar.skeleton import Layout
@@ -75,7 +75,9 @@ def read_labelled(data: Paths, layout: Layout | str | None = None) -> tuple[list
         ``dims`` is set. Clips that cannot be learnt from are among them, with ``skip`` set.
     """
     sources = _listed(data)
-    pairs = list(_with_folders(sources, Layout.of(layout) if layout else None))
+    pieces = Pieces(sources, Layout.of(layout) if layout else None)
+    folders_of: dict = {file: label for file, (label, _) in pieces.places.items()}
+    pairs = [(clip, folders_of.get(pieces.items[piece])) for piece, clip in pieces.read()]
     renamed = {(clip.label, folder) for clip, folder in pairs if not clip.skip}
     labels, folders = ({pair[at] for pair in renamed} for at in (0, 1))
     if None not in folders and len(renamed) == len(labels) == len(folders) > 1:
@@ -97,42 +99,6 @@ def read_labelled(data: Paths, layout: Layout | str | None = None) -> tuple[list
                 setattr(clip, field, None if value is None else str(value))
     coords = {clip.poses.shape[-1] for clip in clips if not clip.skip}
     return clips, replace(chosen, dims=coords.pop()) if len(coords) == 1 else chosen
-
-
-def read_sources(sources: Sequence[str | Path], layout: Layout | None) -> Iterator[Clip]:
-    """Yield clips as their files have them, with whatever labels and groups there are."""
-    return (clip for clip, _ in _with_folders(sources, layout))
-
-
-def _with_folders(
-    sources: Sequence[str | Path], layout: Layout | None
-) -> Iterator[tuple[Clip, Name]]:
-    """Yield each clip with the class folder that it lies in."""
-    lists = [find_list(Path(source)) for source in sources]
-    for listing in filter(None, lists):
-        with explained(None, listing):
-            entries = read_list(listing)
-        for entry in entries:
-            clips = [clip for _, clip in read_files(find_files([entry.path], layout).taken)]
-            for at, clip in enumerate(clips):
-                clip.name = f'{entry.name}[{at}]' if len(clips) > 1 else entry.name
-                clip.label = entry.label
-                yield clip.named(None, entry.group), None
-    if not (sources := [source for source, listing in zip(sources, lists) if not listing]):
-        return
-    taken, strays = find_files(sources, layout)
-    places = by_folders([file for _, files in taken for file in files])
-    if isinstance(taken[0][0], PoseReader):
-        check_classes(describe(sources), {label for label, _ in places.values()})
-    for file, clip in read_files(taken):
-        label, group = places[file]
-        if clip.label is None:
-            clip.label = label
-        if clip.subject is None and clip.label == label:
-            clip.subject = group
-        yield clip, label
-    for file in strays:
-        yield Clip(file.title, np.zeros((0, 0, 1, 2)), skip='not read as poses'), None
 
 
 def in_one_layout(

@@ -3,9 +3,12 @@
 import contextlib
 import functools
 import itertools
+import os
 import pickle
 import re
 import struct
+import threading
+import time
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
@@ -228,7 +231,21 @@ def _cause(file: File, error: Exception) -> str:
     return str(error).rstrip('.')[:300] or type(error).__name__
 
 
-def _read_batch(reader: Reader, files: list[File]) -> list[tuple[File, Clip]]:
+@functools.cache
+def _end_with(parent: int) -> None:
+    """Or a worker would outlive a killed parent, and keep its output open."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(1)
+        os._exit(1)
+
+    if os.getppid() == parent:
+        threading.Thread(target=watch, daemon=True).start()
+
+
+def _read_batch(parent: int, reader: Reader, files: list[File]) -> list[tuple[File, Clip]]:
+    _end_with(parent)
     return list(_read(reader, files))
 
 
@@ -240,7 +257,7 @@ def _read_in_parallel(reader: Reader, files: list[File]) -> Iterator[tuple[File,
     groups = itertools.groupby(zip(ends, files), key=lambda pair: pair[0] // BATCH)
     batches = [[file for _, file in group] for _, group in groups]
     workers = min(joblib.cpu_count(), MAX_WORKERS)
-    task = joblib.delayed(functools.partial(_read_batch, reader))
+    task = joblib.delayed(functools.partial(_read_batch, os.getpid(), reader))
     with joblib.Parallel(workers, return_as='generator', batch_size=1) as pool:
         # A round at a time, or results would pile up in front of a slow disk.
         for start in range(0, len(batches), 16 * workers):
