@@ -212,6 +212,15 @@ def test_a_wrong_setting_is_named(options, message, config):
     assert message in str(error.value)
 
 
+def test_only_the_target_may_lack_labels(config, tmp_path):
+    store = write_store(tmp_path / 'bare', moved(lambda clip: replace(clip, label=None)), 'msr20')
+    data = resolve(config('dann', target=store.path)).data
+
+    assert len(data.target) == 24
+    with pytest.raises(InputError, match='has no label, which the side `test` needs'):
+        len(data.test)
+
+
 def test_a_checkpoint_is_not_tested_on_the_target_clips_that_it_saw(config):
     final = train(config('dann'))
     swapped = {'data.protocols.move.target': 'new:test', 'data.protocols.move.test': 'new:train'}

@@ -180,7 +180,7 @@ def test_every_cell_of_a_shipped_grid_builds(name, tmp_path):
         return str({key: value for key, value in experiment.model.items() if key != 'classes'})
 
     for experiment in {network(t.experiment): t.experiment for t in tasks.values()}.values():
-        assert len(experiment.build_model().heads) == len(experiment.model['streams'])
+        assert len(tiny.bare_network(experiment).heads) == len(experiment.model['streams'])
     if name == 'paper':
         assert len(tasks) == 720
         assert set(Counter((cell.method, cell.backbone) for cell in tasks).values()) == {30}

@@ -161,10 +161,8 @@ def test_a_broken_config_is_named(refused, tmp_path):
 @pytest.mark.parametrize('name', shipped())
 def test_every_shipped_config_builds_with_no_data(name):
     experiment = resolve(read(name))
-    if experiment.data.layout.name == 'frame':
-        pytest.skip('its width comes from the data: test_video_runs.py builds it')
 
-    assert len(experiment.build_model().heads) == len(experiment.cfg.method.streams)
+    assert len(tiny.bare_network(experiment).heads) == len(experiment.cfg.method.streams)
     experiment.build_scorer(experiment.cfg.scorer)
 
 

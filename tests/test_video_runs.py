@@ -11,9 +11,11 @@ from videofiles import write_actions, write_frames, write_video
 from mmossar.apis import features
 from mmossar.apis.features import extract_features
 from mmossar.cli import main
+from mmossar.datasets.clips import TrainLoader
 from mmossar.datasets.store import ClipStore
 from mmossar.engine.checkpoint import Checkpoint
 from mmossar.engine.config import compose, fragment, read, shipped
+from mmossar.engine.extract import extract as extract_outputs
 from mmossar.engine.resolve import resolve
 from mmossar.engine.training import train
 from mmossar.errors import InputError
@@ -82,6 +84,19 @@ def test_coloseo_trains_i3d_on_videos(videos, tmp_path):
 
     assert 0 <= metrics['hos'] <= 100
     assert (Checkpoint.load(tmp_path / 'final.pth').state_dict[key] - start).abs().max() > 1e-4
+
+
+@pytest.mark.parametrize('method', tiny.ADAPTERS)
+def test_every_adaptation_method_steps_and_scores_on_videos(method, videos, tmp_path):
+    experiment = resolve(config(videos, tmp_path, method, 'i3d'))
+    network, data = experiment.build_model(), experiment.data
+    step = next(iter(TrainLoader(data.train, 4, 0, target=data.target if network.adapts else None)))
+
+    sum(network(**network.data_preprocessor(step, training=True), mode='loss').values()).backward()
+
+    stems = [p.grad for name, p in network.named_parameters() if '1a_7x7.conv3d' in name]
+    assert any(grad is not None and grad.isfinite().all() and grad.any() for grad in stems)
+    assert extract_outputs(network, data.test[:2]).logits.shape == (2, 1, 2)
 
 
 def test_video_with_no_target_works_with_every_scorer(videos, tmp_path):

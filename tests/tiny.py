@@ -54,6 +54,11 @@ def config(store, work_dir, method='softmax', backbone='ctrgcn_small', options=(
     return override(cfg, QUICK | dict(options))
 
 
+def bare_network(experiment):
+    """Its network, with no data and no weights."""
+    return RECOGNIZERS.build(dict(experiment.model, channels=experiment.data.layout.dims or 3))
+
+
 def config_file(path, cfg):
     path.write_text(''.join(f'{key} = {value!r}\n' for key, value in cfg.to_dict().items()))
     return str(path)

@@ -158,8 +158,13 @@ class DomainData(Data):
 
     def _labelled(self, side: str, clips: Clips) -> Clips:
         numbers = self.numbers[self._domain(side)]
-        labels = [numbers.get(clips.store.labels[clip], UNKNOWN) for clip in clips.ids]
-        return replace(clips, labels=np.array(labels))
+        labels = [clips.store.labels[clip] for clip in clips.ids]
+        if None in labels:
+            raise InputError(
+                f'{clips.store.path}: {clips.names[labels.index(None)]} has no label, which the '
+                f'side `{side}` needs. Label it, or use {self.sides[side]} as the `target`.'
+            )
+        return replace(clips, labels=np.array([numbers.get(label, UNKNOWN) for label in labels]))
 
     def _apart(self, side: str, *others: str) -> Clips:
         """A side's clips, less the copies of the other sides' clips."""

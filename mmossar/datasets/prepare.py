@@ -13,6 +13,7 @@ import numpy as np
 
 from mmossar import __version__
 from mmossar.datasets.draft import Draft, Row, encode
+from mmossar.datasets.places import locate
 from mmossar.datasets.store import (
     JOURNAL,
     describe_skipped,
@@ -78,10 +79,7 @@ def _check_copy(file: str, clip: Clip, kept: Row) -> None:
 
 def open_store(name_or_path: str | Path, layout: Layout | str) -> ClipStore:
     """Open a store, or the cached store of raw files. A bare name lies under ``$MMOSSAR_DATA``."""
-    path, layout = Path(name_or_path).expanduser(), Layout.of(layout)
-    if isinstance(name_or_path, str) and path.name == name_or_path:
-        path = Path(os.environ.get('MMOSSAR_DATA') or 'data').expanduser() / path
-    path = path.absolute()
+    path, layout = locate(name_or_path), Layout.of(layout)
     if is_store(path):
         store = ClipStore(path)
     elif (path / JOURNAL).exists():
