@@ -50,8 +50,8 @@ class Batch:
         return len(self.ids)
 
     def to(self, device: torch.device) -> 'Batch':
-        moved = ('poses', 'lengths', 'labels')
-        return replace(self, **{k: send(getattr(self, k), device) for k in moved})
+        poses, lengths, labels = (send(x, device) for x in (self.poses, self.lengths, self.labels))
+        return replace(self, poses=poses, lengths=lengths, labels=labels)
 
 
 @dataclass(frozen=True)

@@ -101,7 +101,7 @@ class RefinedGraph(nn.Module):
         weight = weight.unflatten(0, (3, -1))
         bases, mixes = self._graphs(x)
         if self.training:
-            z = _mix(x, weight.transpose(0, 1).contiguous(), bases, mixes)
+            z: Any = _mix(x, weight.transpose(0, 1).contiguous(), bases, mixes)
         else:  # The same sum in operations that export well.
             z = sum(
                 project(x, w[:, :-1], w[:, -1]) @ project(basis, mix).unflatten(2, (x.shape[3], -1))
