@@ -4,23 +4,19 @@ Run ``python -m mmossar.benchmark.prepare_speed --peer 'python official.py'``.
 """
 
 import argparse
-import contextlib
 import itertools
 import os
-import re
 import shlex
 import shutil
-import subprocess
 import sys
 import tempfile
-import time
 import zipfile
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
+from mmossar.benchmark.costs import Cost, measure
 from mmossar.formats.ntu import JOINTS
 from mmossar.formats.ntu_missing import MISSING
 
@@ -30,14 +26,6 @@ TAKES = 3  # distinct files for each action; the other names are hard links to t
 UNORIENTED = [3, 15, 19, 21, 22, 23, 24]  # joints whose orientation a Kinect gives as zero
 NAME = 'S%03dC%03dP%03dR%03dA%03d'
 LINE = '%.7G ' * 11 + '2\r\n'
-
-
-class Cost(NamedTuple):
-    """Wall and processor seconds, and the peak MB of all its processes together (PSS)."""
-
-    seconds: float
-    cpu_seconds: float
-    megabytes: float
 
 
 def recording(action: int, rng: np.random.Generator) -> str:
@@ -84,37 +72,6 @@ def pack(folder: Path) -> Path:
         for file in folder.iterdir():
             archive.write(file, file.name)
     return path
-
-
-def megabytes(group: int) -> float:
-    """The memory of a process group, in which a shared page counts once."""
-    total = 0
-    for process in Path('/proc').glob('[0-9]*'):
-        with contextlib.suppress(OSError):  # It has ended.
-            if os.getpgid(int(process.name)) == group:
-                sizes = (process / 'smaps_rollup').read_text()
-                total += sum(map(int, re.findall(r'^Pss: +(\d+)', sizes, re.MULTILINE)))
-    return total * 1024 / 1e6
-
-
-def measure(command: Sequence[str | Path], cores: set[int]) -> Cost:
-    before, peak = os.times(), 0.0
-    with subprocess.Popen(
-        command,
-        stdout=subprocess.DEVNULL,
-        process_group=0,
-        preexec_fn=lambda: os.sched_setaffinity(0, cores),
-    ) as process:
-        try:
-            while process.poll() is None:
-                peak = max(peak, megabytes(process.pid))
-                time.sleep(0.1)
-        finally:
-            process.terminate()
-    if process.returncode:
-        sys.exit(f'{shlex.join(map(str, command))} ended with code {process.returncode}.')
-    _, _, user, system, seconds = np.subtract(os.times(), before)
-    return Cost(seconds, user + system, peak)
 
 
 def compare(folder: Path, clips: int, peer: Sequence[str], zipped: bool) -> dict[str, Cost]:
