@@ -87,6 +87,7 @@ def test_the_disk_decides_where_a_path_ends(tmp_path_factory, name, columns):
         ('a.txt', 'take 2\né b.mp4 1\ntake 2', 'line 2 does not have the form'),
         ('a.csv', 'file,label\ntake 2,a,b', 'line 2 has 3 cells'),
         ('a.csv', 'file,start\ntake 2,-1', 'line 2 has the frames -1'),
+        pytest.param('a.csv', 'file\n' + 'a' * 256, 'line 2 .* too long', id='long'),
         ('a.txt', '', 'holds no list'),
         ('a.txt', 'Some notes on the videos.', 'holds no list'),
     ],

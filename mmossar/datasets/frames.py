@@ -13,6 +13,7 @@ from PIL import Image
 
 from mmossar.datasets.decode import Video
 from mmossar.errors import InputError
+from mmossar.tensors import load_tensors
 
 FRAME_SUFFIXES = ('.jpg', '.jpeg', '.png', '.t7')
 
@@ -119,7 +120,7 @@ def _image(file: Path) -> Image.Image:
 
 def _vector(file: Path) -> np.ndarray:
     try:
-        vector = torch.load(file, map_location='cpu', weights_only=True).detach().float().squeeze()
+        vector = load_tensors(file, str(file)).detach().float().squeeze()
     except Exception:  # Unpickling a damaged file can raise anything.
         vector = torch.empty(0, 0)
     if vector.ndim != 1 or len(vector) <= 3 or not vector.isfinite().all():

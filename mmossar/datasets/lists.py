@@ -20,6 +20,7 @@ from mmossar.datasets.frames import FRAME_SUFFIXES, Segment
 from mmossar.errors import InputError
 
 MAX_BYTES = 2**28
+MAX_NAME = 255  # bytes of a file's or a folder's name
 PROBES = 100  # rows that are looked up on the disk, to tell how a list is written
 TITLES = 10  # rows in which a table's header is looked for
 FORMS = ((), ('label',), ('num_frames', 'label'), ('start', 'stop', 'label'))
@@ -149,6 +150,8 @@ def _row(where: str, fields: Fields, root: Path, prefix: str) -> Row:
     counts = [fields[key] for key in ('start', 'stop', 'num_frames') if key in fields]
     if not name or '\0' in name or '' in fields.values() or not all(map(WHOLE.fullmatch, counts)):
         raise _malformed(where, fields)
+    if max(map(len, os.fsencode(name).split(b'/'))) > MAX_NAME:
+        raise InputError(f'{where} has a name that is too long for a file. Mend the row.')
     start, stop = _value(fields.get('start', '0')), _value(fields.get('stop'))
     if start < 0 or (stop is not None and stop <= start):
         raise InputError(

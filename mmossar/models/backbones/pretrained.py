@@ -4,12 +4,12 @@ import textwrap
 from collections.abc import Iterable
 from pathlib import Path
 
-import torch
 from torch import Tensor, nn
 
 from mmossar.datasets.places import locate
 from mmossar.errors import InputError
 from mmossar.extras import optional
+from mmossar.tensors import load_tensors
 
 
 def unit(clips: Tensor) -> Tensor:
@@ -37,7 +37,7 @@ def _read(path: Path) -> dict[str, Tensor]:
         )
     safe = optional('safetensors.torch', 'timm') if path.suffix == '.safetensors' else None
     try:
-        state = safe.load_file(path) if safe else torch.load(path, 'cpu', weights_only=True)
+        state = safe.load_file(path) if safe else load_tensors(path, str(path))
         state = state.get('state_dict', state)
         return {key.removeprefix('module.'): value.detach() for key, value in state.items()}
     except Exception as error:  # Unpickling a damaged file can raise anything.
