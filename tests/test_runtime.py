@@ -107,6 +107,8 @@ def test_a_model_file_is_not_saved_under_an_onnx_name(model, tmp_path):
         (dict(version=2), 'version 2.*Upgrade'),
         (dict(labels=['a', 'a']), 'labels'),
         (dict(labels=[[1], [2]]), 'labels'),
+        (dict(labels=['a', 'b']), 'not those of its graph'),
+        (dict(threshold=None), 'not those of its graph'),
         (dict(people=10**9), 'people'),
         (dict(window=0), 'window'),
         (dict(layout='ntu25'), 'cannot run'),

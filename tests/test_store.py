@@ -170,6 +170,21 @@ def test_a_damaged_store_is_refused_and_can_be_made_again(tmp_path, pattern, kep
     assert len(write_store(tmp_path, [clip()], ARM)) == 1
 
 
+@pytest.mark.parametrize(
+    'change',
+    [
+        *(dict(labels=[]), dict(names=[[]]), dict(people=[10**30]), dict(originals=[1])),
+        *(dict(subsets=dict(train=[-1])), dict(subsets=1), dict(layout='nothing')),
+    ],
+)
+def test_an_index_that_does_not_add_up_is_refused_by_name(tmp_path, change):
+    write_store(tmp_path, [clip()], ARM)
+    (tmp_path / INDEX).write_text(json.dumps(json.loads((tmp_path / INDEX).read_text()) | change))
+
+    with pytest.raises(InputError, match=f'{tmp_path.name} is not a whole clip store'):
+        ClipStore(tmp_path)
+
+
 def test_a_store_of_another_version_is_refused(tmp_path):
     (tmp_path / INDEX).write_text(json.dumps(dict(mmossar_store=99)))
 

@@ -16,6 +16,7 @@ from mmossar.registry import RECOGNIZERS, SCORERS
 from mmossar.runtime import Model
 from mmossar.runtime.graph import batches, pad
 from mmossar.structures import UNKNOWN, Batch, Outputs
+from mmossar.tensors import load_tensors
 
 
 class Answers(NamedTuple):
@@ -76,13 +77,13 @@ class Ensemble(nn.Module):
                 'Load the model file that `mmossar fit` wrote.'
             )
         try:
-            states = torch.load(io.BytesIO(model.weights), map_location='cpu', weights_only=True)
+            states = load_tensors(model.weights, "The model's weights.pt")
             return cls(model.manifest['training'], states, 'The model')
         except InputError:
             raise
-        except Exception as error:  # The unpickler reports damage with many kinds of error.
+        except Exception as error:  # Foreign settings and tensors fail with many kinds of error.
             raise InputError(
-                "The model's weights are damaged, or hold more than tensors "
+                "The model's weights are damaged, or do not fit its settings "
                 f'({type(error).__name__}). Copy the file again, or fit it again.'
             ) from error
 

@@ -4,7 +4,9 @@ A store is a folder. ``poses-<hash>.f32`` holds the clips end to end, and ``stor
 index. :mod:`mmossar.datasets.store` writes it.
 """
 
+import itertools
 import json
+import math
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -12,8 +14,8 @@ from typing import Any
 import numpy as np
 
 from mmossar.errors import InputError
-from mmossar.formats.clip import Clip
-from mmossar.formats.reader import Reader, progress
+from mmossar.formats.clip import MAX_FRAMES, MAX_PEOPLE, Clip
+from mmossar.formats.reader import MALFORMED, Reader, progress
 from mmossar.formats.sources import File
 from mmossar.registry import READERS
 from mmossar.skeleton import Layout
@@ -21,6 +23,7 @@ from mmossar.skeleton import Layout
 VERSION = 1
 INDEX = 'store.json'
 DTYPE = np.dtype('<f4')
+MAX_BYTES = 2**30  # of the index
 
 
 def poses_name(digest: str) -> str:
@@ -43,20 +46,22 @@ class ClipStore:
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path).absolute()
         try:
-            self._open(json.loads((self.path / INDEX).read_bytes()))
-        except InputError:
-            raise
-        except (FileNotFoundError, NotADirectoryError, LookupError, TypeError, ValueError) as error:
+            if (self.path / INDEX).stat().st_size > MAX_BYTES:
+                raise ValueError(f'{INDEX} is over the limit of {MAX_BYTES:,} bytes')
+            index = json.loads((self.path / INDEX).read_bytes())
+            if index['mmossar_store'] == VERSION:
+                self._open(index)
+                return
+        except (FileNotFoundError, NotADirectoryError, *MALFORMED) as error:
             raise InputError(
                 f'{path} is not a whole clip store ({error}). Make it with `mmossar prepare`.'
             ) from None
+        raise InputError(
+            f'{self.path} is a store of version {index["mmossar_store"]}, and this release '
+            f'reads version {VERSION}. Upgrade mmossar, or run `mmossar prepare` again.'
+        )
 
     def _open(self, index: dict[str, Any]) -> None:
-        if index['mmossar_store'] != VERSION:
-            raise InputError(
-                f'{self.path} is a store of version {index["mmossar_store"]}, and this release '
-                f'reads version {VERSION}. Upgrade mmossar, or run `mmossar prepare` again.'
-            )
         self.layout = Layout.of(index['layout'])
         self.coords: int = index['coords']
         self.digest: str = index['digest']
@@ -70,14 +75,29 @@ class ClipStore:
         self.people = np.array(index['people'], np.int64)
         self.originals = np.array(index['originals'], np.int64)
         self.subsets = {name: np.array(rows, np.int64) for name, rows in index['subsets'].items()}
+        if not self._adds_up():
+            raise ValueError(f'the columns of {INDEX} do not fit together')
 
         self._starts = np.concatenate([[0], np.cumsum(self.people * self.lengths)])
         shape = int(self._starts[-1]), len(self.layout.joints), self.coords
         file = self.path / poses_name(self.digest)
-        found, expected = file.stat().st_size, np.prod(shape) * DTYPE.itemsize
+        found, expected = file.stat().st_size, math.prod(shape) * DTYPE.itemsize
         if found != expected:
             raise ValueError(f'{file.name} has {found:,} bytes of {expected:,}')
         self._poses = np.asarray(np.memmap(file, DTYPE, 'r', shape=shape))
+
+    def _adds_up(self) -> bool:
+        columns = self.names, self.labels, self.subjects, self.views
+        rows = np.concatenate([self.originals, *self.subsets.values()])
+        return (
+            all(type(column) is list and len(column) == len(self) for column in columns)
+            and {*map(type, itertools.chain(*columns))} <= {bool, int, str, type(None)}
+            and self.lengths.shape == self.people.shape == self.originals.shape == (len(self),)
+            and 0 < self.lengths.min() <= self.lengths.max() <= MAX_FRAMES
+            and 0 < self.people.min() <= self.people.max() <= MAX_PEOPLE
+            and 0 <= rows.min() <= rows.max() < len(self)
+            and type(self.coords) is int
+        )
 
     def __len__(self) -> int:
         return len(self.names)
@@ -104,7 +124,7 @@ class Store(Reader):
 
     pattern = r'store\.json'
     example = INDEX
-    max_bytes = 2**30
+    max_bytes = MAX_BYTES
     many = True
 
     def takes(self, file: File) -> bool:

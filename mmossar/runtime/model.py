@@ -204,6 +204,9 @@ def load(path: str | Path, threads: int | None = None) -> Model:
             model = Model(parse(session.manifest), graph, b'', threads)
             model.session = session
         model.predict([np.zeros((1, len(model.layout.joints), model.coords))])
+        inner = parse(model.session.manifest)
+        if (len(inner['labels']), inner['threshold']) != (len(model.labels), model.threshold):
+            raise ValueError("its manifest's labels or threshold are not those of its graph")
     except Unsupported as error:
         raise InputError(f'{path}: {error}') from None
     except (*MALFORMED, *UNREADABLE) as error:
