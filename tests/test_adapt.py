@@ -17,7 +17,7 @@ import mmossar
 from mmossar import InputError, Layout
 from mmossar.apis.ensemble import Ensemble
 from mmossar.apis.export import package
-from mmossar.benchmark import moving
+from mmossar.benchmark.scripts import moving
 from mmossar.cli import main
 from mmossar.datasets.store import write_store
 from mmossar.datasets.synthetic import LAYOUT, synthetic_clips

@@ -29,7 +29,7 @@ from mmossar import InputError, Layout
 from mmossar.apis import crossfit
 from mmossar.apis.ensemble import Ensemble, unlabelled
 from mmossar.apis.survey import survey
-from mmossar.benchmark import deployment
+from mmossar.benchmark.scripts import deployment
 from mmossar.cli import main
 from mmossar.datasets.store import write_store
 from mmossar.datasets.synthetic import ACTIONS, LAYOUT, data_settings

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from rawfiles import motion, write_skeleton
 
-from mmossar.benchmark import prepare_speed
+from mmossar.benchmark.scripts import prepare_speed
 from mmossar.errors import InputError
 from mmossar.formats import read_clips
 from mmossar.formats.reader import find_files

@@ -14,7 +14,7 @@ from scipy.stats import weibull_min
 from sklearn.covariance import ledoit_wolf
 from torch.testing import assert_close
 
-from mmossar.benchmark import search_speed as speed
+from mmossar.benchmark.scripts import search_speed as speed
 from mmossar.errors import InputError
 from mmossar.evaluation import open_set_metrics
 from mmossar.registry import HEADS, SCORERS

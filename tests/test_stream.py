@@ -10,7 +10,7 @@ from PIL import Image
 from postures import act, make_model, nobody, write_clips
 
 from mmossar import InputError
-from mmossar.benchmark.timelines import accuracy
+from mmossar.benchmark.scripts.timelines import accuracy
 from mmossar.cli import main
 from mmossar.runtime import PeopleDropped
 from mmossar.visualization import animation

@@ -1,6 +1,6 @@
 """Time ``mmossar prepare`` on generated NTU files, beside another program. Linux only.
 
-Run ``python -m mmossar.benchmark.prepare_speed --peer 'python official.py'``.
+Run ``python -m mmossar.benchmark.scripts.prepare_speed --peer 'python official.py'``.
 """
 
 import argparse
@@ -16,7 +16,7 @@ from pathlib import Path
 
 import numpy as np
 
-from mmossar.benchmark.costs import Cost, measure
+from mmossar.benchmark.scripts.costs import Cost, measure
 from mmossar.formats.ntu import JOINTS
 from mmossar.formats.ntu_missing import MISSING
 
@@ -106,7 +106,7 @@ def table(costs: dict[str, Cost]) -> str:
 
 def main(argv: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(
-        'python -m mmossar.benchmark.prepare_speed', description=__doc__.splitlines()[0]
+        'python -m mmossar.benchmark.scripts.prepare_speed', description=__doc__.splitlines()[0]
     )
     parser.add_argument('--clips', type=int, default=3000, help=f'3,000; NTU120 has {NTU120:,}')
     parser.add_argument('--peer', default='', metavar='COMMAND', help='gets RAW and OUT folders')

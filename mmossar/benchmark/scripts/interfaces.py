@@ -1,6 +1,7 @@
 """Time every command and API call on a small input, and on one ten times as large. Linux only.
 
-Run ``python -m mmossar.benchmark.interfaces`` on an idle machine. It takes about ten minutes.
+Run ``python -m mmossar.benchmark.scripts.interfaces`` on an idle machine. It takes about ten
+minutes.
 """
 
 import argparse
@@ -16,8 +17,8 @@ from typing import Any
 import numpy as np
 
 import mmossar
-from mmossar.benchmark.costs import measure
-from mmossar.benchmark.decode_speed import generate
+from mmossar.benchmark.scripts.costs import measure
+from mmossar.benchmark.scripts.decode_speed import generate
 from mmossar.datasets.store import write_store
 from mmossar.datasets.synthetic import ACTIONS, LAYOUT, data_settings, synthetic_clips
 from mmossar.formats import Clip

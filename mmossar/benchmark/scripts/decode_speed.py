@@ -1,7 +1,7 @@
 """Time the sampling of one clip from a long video, beside ``mmcv.VideoReader``.
 
-Run ``python -m mmossar.benchmark.decode_speed``. Every reader opens the file afresh, runs on one
-thread and returns the same frames at full size.
+Run ``python -m mmossar.benchmark.scripts.decode_speed``. Every reader opens the file afresh,
+runs on one thread and returns the same frames at full size.
 """
 
 import argparse

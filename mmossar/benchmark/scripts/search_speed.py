@@ -1,6 +1,6 @@
 """Time CNE scoring beside other exact searches and the bare matmul, on random embeddings.
 
-Run ``python -m mmossar.benchmark.search_speed``. The defaults are NTU120's size.
+Run ``python -m mmossar.benchmark.scripts.search_speed``. The defaults are NTU120's size.
 """
 
 import argparse
@@ -108,7 +108,7 @@ def table(results: dict[str, Result]) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(
-        'python -m mmossar.benchmark.search_speed', description=__doc__.splitlines()[0]
+        'python -m mmossar.benchmark.scripts.search_speed', description=__doc__.splitlines()[0]
     )
     for name, default, meaning in [
         ('stored', 60_000, 'training embeddings in each stream'),

@@ -1,0 +1,1 @@
+"""The measurements behind the figures in the docs. Run one with ``python -m``."""
