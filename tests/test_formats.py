@@ -22,7 +22,7 @@ from rawfiles import (
 )
 
 from mmossar.errors import InputError
-from mmossar.formats import Clip, bounded, ntu, read_clips, reader
+from mmossar.formats import Clip, bounded, ntu, read_clips, reader, reading
 from mmossar.formats.clip import MAX_PEOPLE
 from mmossar.formats.ntu_missing import MISSING
 from mmossar.registry import READERS
@@ -230,7 +230,7 @@ def test_workers_give_the_same_clips_and_the_same_errors(tmp_path, monkeypatch):
     archive = shutil.make_archive(tmp_path / 'all', 'zip', tmp_path / 'raw')
     alone = list(read_clips(archive))
     for limit, value in dict(PARALLEL_FROM=0, BATCH=1, MAX_WORKERS=2).items():
-        monkeypatch.setattr(reader, limit, value)
+        monkeypatch.setattr(reading, limit, value)
 
     together = list(read_clips(archive))
 

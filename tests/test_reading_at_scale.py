@@ -13,7 +13,7 @@ from rawfiles import motion, write_skeleton
 from mmossar.benchmark.scripts import prepare_speed
 from mmossar.errors import InputError
 from mmossar.formats import read_clips
-from mmossar.formats.reader import find_files
+from mmossar.formats.finding import find_files
 from mmossar.formats.words import Words
 
 NTU_FILE = 'S001C001P001R001A001.skeleton'

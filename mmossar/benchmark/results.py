@@ -15,8 +15,7 @@ from filelock import FileLock
 from mmossar.errors import InputError
 from mmossar.evaluation import open_set_metrics
 from mmossar.files import atomic_write, write_json
-from mmossar.formats.bounded import member_size, open_zip, parse_json, read_array
-from mmossar.formats.reader import MALFORMED
+from mmossar.formats.bounded import MALFORMED, member_size, open_zip, parse_json, read_array
 
 VERSION = 1
 OWN = 'own'

@@ -25,9 +25,9 @@ from mmossar.datasets.store import (
 from mmossar.errors import InputError
 from mmossar.formats import File
 from mmossar.formats.clip import Clip, check_layout
+from mmossar.formats.finding import readable
 from mmossar.formats.inputs import describe, in_one_layout
 from mmossar.formats.pieces import Pieces
-from mmossar.formats.reader import readable
 from mmossar.formats.stored import ClipStore
 from mmossar.skeleton import Layout
 

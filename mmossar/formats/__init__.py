@@ -3,7 +3,8 @@
 from mmossar.formats.arrays import as_clip
 from mmossar.formats.clip import Clip
 from mmossar.formats.inputs import read_frames, read_inputs, read_labelled
-from mmossar.formats.reader import Reader, read_clips
+from mmossar.formats.reader import Reader
+from mmossar.formats.reading import read_clips
 from mmossar.formats.sources import File
 
 __all__ = [

@@ -3,9 +3,12 @@
 import io
 import json
 import math
+import pickle
+import struct
 import tokenize
 import warnings
 import zipfile
+import zlib
 from typing import IO, Any, NamedTuple
 
 import numpy as np
@@ -21,6 +24,13 @@ METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
 ENCRYPTED = 1
 OBJECT = 64  # bytes that any unpickled object counts for
 MAX_HEADER = 2**12  # bytes of an .npy file
+
+# What parsers and their libraries raise on bytes that are not their format.
+MALFORMED = (
+    *(ArithmeticError, AttributeError, EOFError, LookupError, MemoryError, RuntimeError),
+    *(SystemError, TypeError, ValueError),
+    *(pickle.UnpicklingError, struct.error, zipfile.BadZipFile, zlib.error),
+)
 
 
 def room(size: int) -> int:

@@ -10,11 +10,12 @@ import numpy as np
 
 from mmossar.errors import InputError
 from mmossar.formats.clip import NO_FRAMES, Clip, check_layout
+from mmossar.formats.finding import find_files
 from mmossar.formats.npy import NumPy
 from mmossar.formats.openpose import OpenPose
 from mmossar.formats.people import main_first
 from mmossar.formats.pieces import Pieces
-from mmossar.formats.reader import find_files, read_files
+from mmossar.formats.reading import read_files
 from mmossar.formats.sources import walk
 from mmossar.registry import LAYOUTS
 from mmossar.skeleton import Layout

@@ -8,8 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from mmossar.formats.clip import Clip
+from mmossar.formats.finding import Found, find_files
 from mmossar.formats.labels import Entry, by_folders, check_classes, find_list, read_list
-from mmossar.formats.reader import Found, PoseReader, explained, find_files, read_files
+from mmossar.formats.reader import PoseReader, explained
+from mmossar.formats.reading import read_files
 from mmossar.formats.sources import File, walk
 from mmossar.skeleton import Layout
 

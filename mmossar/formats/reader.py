@@ -1,45 +1,17 @@
-"""What a reader is, and the one loop that runs readers over files."""
+"""What a reader is, and how its faults are told to the user."""
 
 import contextlib
-import functools
-import itertools
-import os
-import pickle
 import re
-import struct
-import threading
-import time
-import zipfile
-import zlib
 from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 from mmossar.errors import InputError
+from mmossar.formats.bounded import MALFORMED
 from mmossar.formats.clip import Clip
-from mmossar.formats.sources import File, is_zip, members, natural_order, walk
-from mmossar.registry import READERS
+from mmossar.formats.sources import File
 from mmossar.skeleton import Layout
 
 Item = TypeVar('Item')
-
-PARALLEL_FROM = 2**28  # bytes; below it, starting workers costs more than they save
-BATCH = 2**24  # bytes of files that a worker takes at a time
-MAX_WORKERS = 16  # more only wait for the one process that writes
-POSE_SUFFIXES = ('.csv', '.tsv', '.json')
-
-# What parsers and their libraries raise on bytes that are not their format.
-MALFORMED = (
-    *(ArithmeticError, AttributeError, EOFError, LookupError, RuntimeError, TypeError, ValueError),
-    *(
-        MemoryError,
-        SystemError,
-        pickle.UnpicklingError,
-        struct.error,
-        zipfile.BadZipFile,
-        zlib.error,
-    ),
-)
 
 
 class Reader:
@@ -104,101 +76,6 @@ def progress(clips: Iterable[Item], total: int | None = None) -> Iterable[Item]:
     return tqdm(clips, 'Reading', total, leave=False, unit=' clips', delay=1, mininterval=1)
 
 
-def readers(layout: Layout | None = None) -> list[Reader]:
-    """Every reader, those of data sets first: their names for files are the more exact."""
-    kinds = [READERS.find(name) for name in READERS.names()]
-    found = [kind(layout) if issubclass(kind, PoseReader) else kind() for kind in kinds]
-    return sorted(found, key=lambda reader: isinstance(reader, PoseReader))
-
-
-def readable(source: str | Path) -> list[File]:
-    """The zip archives at ``source``, and the files there whose names some reader knows."""
-    known = re.compile('|'.join(f'(?:{reader.pattern})' for reader in readers()), re.IGNORECASE)
-    return [file for file in walk(source) if is_zip(file) or known.fullmatch(file.name)]
-
-
-class Found(NamedTuple):
-    """Each reader that is needed with its files, and the files that only look like poses."""
-
-    taken: list[tuple[Reader, list[File]]]
-    strays: list[File]
-
-
-def find_files(sources: Sequence[str | Path], layout: Layout | None = None) -> Found:
-    """Sort the files by reader and name. A data set's format is read alone."""
-    every = readers(layout)
-    found: dict[Reader | None, list[File]] = {}
-    for source in sources:
-        files = [f for top in readable(source) for f in (members(top) if is_zip(top) else [top])]
-        takers = [_taker(every, file) for file in files]
-        if len(files) == 1 and not files[0].size and not takers[0]:
-            raise InputError(f'{files[0]} is empty. Copy or download it again, or remove it.')
-        if not any(takers):
-            raise InputError(
-                f'{source}: no file of a known format. Give a file, a folder or a zip archive '
-                f'with names such as {", ".join(reader.example for reader in every)}; a CSV file '
-                'needs x and y columns for each joint, or a file and a label column. '
-                'Unpack any other kind of archive first.'
-            )
-        for reader, file in zip(takers, files):
-            found.setdefault(reader, []).append(file)
-    taken = [(reader, found[reader]) for reader in every if reader in found]
-    strays = [f for f in found.get(None, []) if f.name.lower().endswith(POSE_SUFFIXES)]
-    if not isinstance(taken[0][0], PoseReader):
-        if len(taken) > 1 and not isinstance(taken[1][0], PoseReader):
-            raise InputError(
-                f'{taken[0][1][0]} and {taken[1][1][0]} are of different formats, and may hold the '
-                'same clips. Keep one format in the folder, or give `mmossar prepare` its files '
-                'alone.'
-            )
-        taken, strays = taken[:1], [file for _, files in taken[1:] for file in files]
-    for reader, files in taken:
-        reader.check(files)
-    ordered = [(reader, sorted(reader.gather(files), key=_place)) for reader, files in taken]
-    return Found(ordered, sorted(strays, key=_place))
-
-
-def _taker(every: Sequence[Reader], file: File) -> Reader | None:
-    with explained(None, file):
-        return next((reader for reader in every if reader.takes(file)), None)
-
-
-def _place(file: File) -> tuple[str, str]:
-    return natural_order(file.name), natural_order(str(file))
-
-
-def read_clips(*sources: str | Path, layout: Layout | None = None) -> Iterator[Clip]:
-    """Yield each clip of some files, folders and zip archives once, in order of file name."""
-    for _, clip in read_files(find_files(sources, layout).taken):
-        yield clip
-
-
-def read_files(taken: Sequence[tuple[Reader, list[File]]]) -> Iterator[tuple[File, Clip]]:
-    """Yield each clip once, with its file. Much data is read on all cores, in bounded memory."""
-    seen: dict[str, tuple[File, int]] = {}
-    for reader, files in taken:
-        if reader.many or len(files) == 1 or sum(file.size for file in files) < PARALLEL_FROM:
-            pairs = _read(reader, files)
-        else:
-            pairs = _read_in_parallel(reader, files)
-        for file, clip in pairs if reader.many or len(files) == 1 else progress(pairs, len(files)):
-            content = hash((zlib.crc32(clip.poses.data), clip.label, clip.subsets))
-            if clip.name not in seen:
-                seen[clip.name] = file, content
-                yield file, clip
-            elif seen[clip.name][1] != content:
-                raise InputError(
-                    f'{seen[clip.name][0]} and {file} hold different clips named {clip.name}. '
-                    'Remove or rename one.'
-                )
-
-
-def _read(reader: Reader, files: Iterable[File]) -> Iterator[tuple[File, Clip]]:
-    for file in files:
-        with explained(reader, file):
-            yield from ((file, clip) for clip in reader.read(file))
-
-
 @contextlib.contextmanager
 def explained(reader: Reader | None, file: File) -> Iterator[None]:
     """Turn whatever goes wrong in reading a file into an ``InputError`` that names it."""
@@ -229,37 +106,3 @@ def _cause(file: File, error: Exception) -> str:
     if isinstance(error, KeyError):
         return f'it has no {error}'
     return str(error).rstrip('.')[:300] or type(error).__name__
-
-
-@functools.cache
-def _end_with(parent: int) -> None:
-    """Or a worker would outlive a killed parent, and keep its output open."""
-
-    def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(1)
-        os._exit(1)
-
-    if os.getppid() == parent:
-        threading.Thread(target=watch, daemon=True).start()
-
-
-def _read_batch(parent: int, reader: Reader, files: list[File]) -> list[tuple[File, Clip]]:
-    _end_with(parent)
-    return list(_read(reader, files))
-
-
-def _read_in_parallel(reader: Reader, files: list[File]) -> Iterator[tuple[File, Clip]]:
-    # Unlike multiprocessing's, joblib's workers inherit no lock and rerun no script.
-    import joblib
-
-    ends = itertools.accumulate(file.size for file in files)
-    groups = itertools.groupby(zip(ends, files), key=lambda pair: pair[0] // BATCH)
-    batches = [[file for _, file in group] for _, group in groups]
-    workers = min(joblib.cpu_count(), MAX_WORKERS)
-    task = joblib.delayed(functools.partial(_read_batch, os.getpid(), reader))
-    with joblib.Parallel(workers, return_as='generator', batch_size=1) as pool:
-        # A round at a time, or results would pile up in front of a slow disk.
-        for start in range(0, len(batches), 16 * workers):
-            for pairs in pool(map(task, batches[start : start + 16 * workers])):
-                yield from pairs

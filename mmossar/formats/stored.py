@@ -14,8 +14,9 @@ from typing import Any
 import numpy as np
 
 from mmossar.errors import InputError
+from mmossar.formats.bounded import MALFORMED
 from mmossar.formats.clip import MAX_FRAMES, MAX_PEOPLE, Clip
-from mmossar.formats.reader import MALFORMED, Reader, progress
+from mmossar.formats.reader import Reader, progress
 from mmossar.formats.sources import File
 from mmossar.registry import READERS
 from mmossar.skeleton import Layout

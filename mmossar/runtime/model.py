@@ -14,7 +14,7 @@ import numpy as np
 import mmossar
 from mmossar.errors import InputError
 from mmossar.formats import Clip
-from mmossar.formats.reader import MALFORMED
+from mmossar.formats.bounded import MALFORMED
 from mmossar.runtime import archive
 from mmossar.runtime.graph import MAX_VALUES, UNREADABLE, Graph
 from mmossar.runtime.groups import Group, cluster
