@@ -26,7 +26,7 @@ from tiny import BACKBONES
 
 import mmossar
 from mmossar import InputError, Layout
-from mmossar.apis import crossfit
+from mmossar.apis import members
 from mmossar.apis.ensemble import Ensemble, unlabelled
 from mmossar.apis.survey import survey
 from mmossar.benchmark.scripts import deployment
@@ -53,7 +53,7 @@ def few():
 
 @pytest.fixture
 def no_training(monkeypatch):
-    monkeypatch.setattr(crossfit, 'train', mock.Mock(side_effect=AssertionError('It trained.')))
+    monkeypatch.setattr(members, 'train', mock.Mock(side_effect=AssertionError('It trained.')))
 
 
 def test_one_clip_is_named_or_rejected_by_the_stored_threshold():
@@ -140,7 +140,7 @@ def test_clips_are_turned_about_their_layouts_vertical():
 
 def test_each_threshold_score_is_by_a_member_that_never_saw_the_person():
     clips, labels, subjects = acted(range(5))
-    train, sides = crossfit.train, []
+    train, sides = members.train, []
 
     def watched(cfg):
         data = resolve(cfg).data
@@ -149,7 +149,7 @@ def test_each_threshold_score_is_by_a_member_that_never_saw_the_person():
         )
         return train(cfg)
 
-    with mock.patch.object(crossfit, 'train', watched):
+    with mock.patch.object(members, 'train', watched):
         model = mmossar.fit(clips, labels, LAYOUT, subjects, options=UNTRAINED)
 
     expected, ensemble = [], Ensemble.of_model(model)
@@ -215,10 +215,10 @@ def test_a_fit_leaves_the_process_as_it_was(tmp_path, monkeypatch, capsys):
 
 def test_members_trained_side_by_side_equal_those_trained_in_turn(capfd):
     alone = mmossar.fit(**few(), layout=LAYOUT, options=STEP)
-    train = mock.Mock(wraps=crossfit.train)
+    train = mock.Mock(wraps=members.train)
     with (
-        mock.patch.object(crossfit, '_cores', lambda: 2),
-        mock.patch.object(crossfit, 'train', train),
+        mock.patch.object(members, '_cores', lambda: 2),
+        mock.patch.object(members, 'train', train),
     ):
         shared = mmossar.fit(**few(), layout=LAYOUT, options=STEP)
     assert train.call_count == 1
@@ -318,8 +318,8 @@ def test_a_part_that_cannot_export_is_refused_before_training(monkeypatch, capfd
             return outputs.logits.mean((1, 2)).digamma()
 
     monkeypatch.setitem(SCORERS.module_dict, 'Gamma', Gamma)
-    train = mock.Mock(wraps=crossfit.train)
-    monkeypatch.setattr(crossfit, 'train', train)
+    train = mock.Mock(wraps=members.train)
+    monkeypatch.setattr(members, 'train', train)
     with pytest.raises(InputError, match=r'no ONNX form.*digamma'):
         mmossar.fit(**few(), layout=LAYOUT, options={'scorer': dict(_delete_=True, type='Gamma')})
     assert {call.args[0].train_cfg.max_epochs for call in train.call_args_list} == {0}

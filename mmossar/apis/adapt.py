@@ -9,9 +9,10 @@ from typing import Any
 import torch
 from mmengine import Config
 
-from mmossar.apis.crossfit import DEFAULT, QUIET, Recipe, seeded, train_members
 from mmossar.apis.ensemble import Ensemble, Member
 from mmossar.apis.export import package
+from mmossar.apis.members import seeded, train_members
+from mmossar.apis.recipe import DEFAULT, QUIET, Recipe
 from mmossar.apis.report import describe_adapted
 from mmossar.apis.sites import Sites, read_sites
 from mmossar.datasets.base import Data

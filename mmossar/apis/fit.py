@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from mmossar.apis.crossfit import Recipe, cross_fit
+from mmossar.apis.crossfit import cross_fit
 from mmossar.apis.export import package
 from mmossar.apis.folds import Folds, make_folds
+from mmossar.apis.recipe import Recipe
 from mmossar.apis.report import describe_folds, describe_report, make_report
 from mmossar.apis.survey import Survey, survey
 from mmossar.formats.clip import MAX_PEOPLE

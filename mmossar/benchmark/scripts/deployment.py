@@ -17,9 +17,10 @@ import numpy as np
 import torch
 from mmengine import DictAction
 
-from mmossar.apis.crossfit import QUIET, Recipe, cross_fit
+from mmossar.apis.crossfit import cross_fit
 from mmossar.apis.ensemble import Ensemble
 from mmossar.apis.folds import make_folds
+from mmossar.apis.recipe import QUIET, Recipe
 from mmossar.apis.survey import survey
 from mmossar.datasets.openset import OpenSetData
 from mmossar.datasets.store import write_store

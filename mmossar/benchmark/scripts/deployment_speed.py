@@ -11,10 +11,11 @@ import numpy as np
 import torch
 from mmengine import DictAction
 
-from mmossar.apis.crossfit import FRAMES, Recipe
+from mmossar.apis.crossfit import FRAMES
 from mmossar.apis.ensemble import Ensemble
 from mmossar.apis.export import package
 from mmossar.apis.folds import MEMBERS
+from mmossar.apis.recipe import Recipe
 from mmossar.benchmark.speed import CLASSES, TWO_PERSON_CLASSES
 from mmossar.benchmark.speed_peak import flops, matmul_peak
 from mmossar.benchmark.speed_peer import load_peer
