@@ -22,8 +22,7 @@ from mmossar.cli import main
 from mmossar.datasets.store import write_store
 from mmossar.datasets.synthetic import LAYOUT, synthetic_clips
 from mmossar.models.adaptation.neighbours import ONE_WAY, cluster, spread
-from mmossar.scorers.roots import guarded_otsu
-from mmossar.scorers.thresholds import otsu
+from mmossar.scorers.thresholds import guarded_otsu, otsu
 from mmossar.skeleton.convert import convert
 
 CLIPS, LABELS, SUBJECTS = acted(range(8))

@@ -26,8 +26,7 @@ from mmossar.models.adaptation.neighbours import Neighbourhoods
 from mmossar.registry import RECOGNIZERS, THRESHOLDS
 from mmossar.runtime import Model
 from mmossar.runtime.manifest import MAX_WINDOW
-from mmossar.scorers.roots import guarded_otsu
-from mmossar.scorers.thresholds import otsu
+from mmossar.scorers.thresholds import guarded_otsu, otsu
 from mmossar.settings import amount, whole
 from mmossar.structures import Outputs
 

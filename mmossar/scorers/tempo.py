@@ -1,4 +1,4 @@
-"""The default recipe's scorer, which needs features alone and so can learn a class later."""
+"""The scorers of ``fit`` and ``adapt``. They need features alone, so a class can be added later."""
 
 import torch
 import torch.nn.functional as F
@@ -53,3 +53,15 @@ class ClassDistance(Scorer):
     def decide(self, outputs: Outputs) -> tuple[Tensor, Tensor]:
         each = self.per_class(outputs)
         return each.argmax(1), each.amax(1)
+
+
+@SCORERS.register_module()
+class RootDistance(ClassDistance):
+    """Minus the cube root of ``ClassDistance``'s squared distance, which ranks clips alike.
+
+    Otsu's rule suits two bell curves of equal width. The logarithm stretches the nearest clips, so
+    that the cut falls among the known; a squared distance's cube root is close to normal.
+    """
+
+    def per_class(self, outputs: Outputs) -> Tensor:
+        return -(super().per_class(outputs) / -3).exp()

@@ -1,7 +1,7 @@
 """Rules that set a threshold with no label of the target domain. A clip at or above it is known.
 
-Each is given what it names of ``target``, the scores of the unlabelled target training clips,
-and ``held``, those of known clips that were kept out of training.
+A registered rule is given what it names of ``target``, the scores of the unlabelled target
+training clips, and ``held``, those of known clips that were kept out of training.
 """
 
 import torch
@@ -10,6 +10,8 @@ from torch import Tensor
 from mmossar.registry import THRESHOLDS
 from mmossar.scorers import calibration
 from mmossar.settings import amount
+
+SLACK = 4  # Unknown actions often resemble known ones, so their share is estimated too low.
 
 
 @THRESHOLDS.register_module()
@@ -47,3 +49,18 @@ def unknown_share(target: Tensor, share: float) -> float:
 def source_rate(held: Tensor, accept: float = 0.95) -> float:
     """Accept a stated share of held-out known clips. It suits a target with no unknown action."""
     return calibration.threshold(held.tolist(), accept)
+
+
+def guarded_otsu(scores: Tensor, runners_up: Tensor) -> float:
+    """Otsu's threshold, lowered until it rejects at most ``SLACK`` times the unknown share.
+
+    A clip's score for its second class shows how a class scores that is not its own. About half of
+    the unknown clips, and hardly any known one, fall below the median of these ``runners_up``.
+    So twice the share of ``scores`` below it estimates that share.
+
+    Example:
+        >>> guarded_otsu(torch.tensor([5.0, 6.0, 8.0, 9.0]), runners_up=torch.ones(4))
+        5.0
+    """
+    unknown = 2 * (scores < runners_up.median()).double().mean()
+    return min(otsu(scores), float(scores.double().quantile((SLACK * unknown).clamp(max=1))))
