@@ -104,6 +104,7 @@ class Epoch:
         embed: Runs a recognizer in evaluation mode on the training clips at these places.
         embed_target: The same, on all the unlabelled target clips.
         stage: The stage of training, from 0. Most methods have one.
+        target_ids: The ``Batch.ids`` of the clips that ``embed_target`` runs on, in its order.
     """
 
     index: int
@@ -112,3 +113,4 @@ class Epoch:
     embed: Callable[[Any, Tensor], Outputs]
     embed_target: Any = None
     stage: int = 0
+    target_ids: Any = None

@@ -29,14 +29,15 @@ class EpochHook(Hook):
         entropy = [runner.seed, number, runner.rank]
         set_random_seed(int(np.random.SeedSequence(entropy).generate_state(1)[0]))
         runner.train_dataloader.epoch = number
-        clips = runner.train_dataloader.dataset
+        clips, target = runner.train_dataloader.dataset, runner.experiment.data.target
         epoch = Epoch(
             runner.epoch,
             runner.max_epochs,
             torch.tensor(clips.labels, device=runner.network.data_preprocessor.device),
             lambda network, places: extract(network, clips[places.numpy()]),
-            lambda network: extract(network, runner.experiment.data.target),
+            lambda network: extract(network, target),
             runner.stage,
+            torch.tensor(target.ids) if target else None,
         )
         for module in runner.network.modules():
             if hasattr(module, 'start_epoch'):

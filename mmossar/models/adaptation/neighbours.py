@@ -1,6 +1,5 @@
 """Learn the target's own motions, and only then place the known classes among them."""
 
-from collections.abc import Collection
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -55,14 +54,6 @@ def spread(labels: Tensor, unit: Tensor, neighbours: int, reach: float) -> Tenso
     return blend
 
 
-class Guide(TimeOrder):
-    """A network of the source, whose outputs say which clips they are of."""
-
-    def forward(self, batch: Batch, mode: str = 'predict', wanted: Collection[str] = ()) -> Any:  # type: ignore[override]
-        result = super().forward(batch, mode)
-        return result if mode == 'loss' else replace(result, extras=dict(ids=batch.ids))
-
-
 @RECOGNIZERS.register_module()
 class Neighbourhoods(MultiStream):
     """Train on the target alone: to tell each clip's neighbourhood, and its order in time.
@@ -101,7 +92,7 @@ class Neighbourhoods(MultiStream):
         self.neighbours = count('method.neighbours', neighbours)
         self.reach = amount('method.reach', reach, below=1)
         self.stages = 1 if guide_is_loaded else 2
-        self.guide = Guide(unchanged=unchanged, **settings)
+        self.guide = TimeOrder(unchanged=unchanged, **settings)
         sizes = dict(width=self.backbones[0].out_channels, classes=groups * len(orders(1)))
         self.sorters: Any = nn.ModuleList(
             HEADS.build(settings['head'], **sizes) for _ in self.heads
@@ -114,14 +105,14 @@ class Neighbourhoods(MultiStream):
         if epoch.stage + 1 < self.stages:
             return
         if self.blends is None:  # The guide no longer changes, so a resumed run finds the same.
-            self.blends = self.label(epoch.embed_target(self.guide))
+            self.blends = self.label(epoch.embed_target(self.guide), epoch.target_ids)
         if epoch.index == epoch.total:
             features = epoch.embed(self, torch.arange(len(epoch.labels))).features
             for head, own in zip(self.heads, features.unbind(1)):
                 head.vectors.copy_(class_means(F.normalize(own), epoch.labels, len(head.vectors)))
 
-    def label(self, target: Outputs) -> Tensor:
-        unit, ids = F.normalize(target.features.flatten(1)).cpu(), target.extras['ids'].cpu()
+    def label(self, target: Outputs, ids: Tensor) -> Tensor:
+        unit = F.normalize(target.features.flatten(1)).cpu()
         with torch.random.fork_rng([]):
             torch.default_generator.manual_seed(self.seed)  # All ranks must agree.
             own = F.one_hot(cluster(unit, self.groups), self.groups).float()
