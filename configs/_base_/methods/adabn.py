@@ -1,3 +1,3 @@
 # AdaBN with OSVM.
-method = dict(type='AdaBN', streams=['joint'], head=dict(type='LinearHead', std=0.001))
-scorer = dict(type='OSVM')
+_base_ = 'source_only.py'
+method = dict(type='AdaBN')

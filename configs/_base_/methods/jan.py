@@ -1,3 +1,3 @@
 # JAN with OSVM.
-method = dict(type='JAN', streams=['joint'], head=dict(type='LinearHead', std=0.001))
-scorer = dict(type='OSVM')
+_base_ = 'source_only.py'
+method = dict(type='JAN')

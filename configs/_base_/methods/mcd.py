@@ -1,3 +1,3 @@
 # MCD with OSVM.
-method = dict(type='MCD', streams=['joint'], head=dict(type='LinearHead', std=0.001))
-scorer = dict(type='OSVM')
+_base_ = 'source_only.py'
+method = dict(type='MCD')

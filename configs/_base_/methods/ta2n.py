@@ -1,3 +1,3 @@
 # TA2N with OSVM.
-method = dict(type='TA2N', streams=['joint'], head=dict(type='LinearHead', std=0.001))
-scorer = dict(type='OSVM')
+_base_ = 'source_only.py'
+method = dict(type='TA2N')
