@@ -2,7 +2,6 @@
 
 import functools
 import os
-import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +12,7 @@ from PIL import Image
 
 from mmossar.datasets.decode import Video
 from mmossar.errors import InputError
+from mmossar.formats.sources import natural_order
 from mmossar.tensors import load_tensors
 
 FRAME_SUFFIXES = ('.jpg', '.jpeg', '.png', '.t7')
@@ -107,7 +107,7 @@ class Folder:
 def _frame_names(folder: Path, changed: int) -> list[str]:
     names = os.listdir(folder)  # noqa: PTH208 (a Path for each frame takes ten times as long)
     names = [name for name in names if name.lower().endswith(FRAME_SUFFIXES) and name[0] != '.']
-    return sorted(names, key=lambda name: re.sub(r'[0-9]+', lambda run: run[0].zfill(20), name))
+    return sorted(names, key=natural_order)
 
 
 def _image(file: Path) -> Image.Image:

@@ -12,6 +12,7 @@ import numpy as np
 
 from mmossar.errors import InputError
 from mmossar.formats.bounded import check_items
+from mmossar.skeleton.names import spaced
 
 BLANKS = {'', '-', 'na', 'n/a', '#n/a', '<na>', 'nan', 'none', 'null', '\\n'}
 ENDINGS = ('', 'name', 's', 'id', 'number', 'num', 'no', 'index', 'idx', 'ms')
@@ -55,8 +56,7 @@ def words(title: str) -> list[str]:
         (['left', 'wrist', 'x'], ['x', '12'])
     """
     title = re.sub(r'\s*[(\[][^\d]{2,}[)\]]$|\s*[(\[]m[)\]]$', '', title[:MAX_TITLE])
-    spaced = re.sub('(?<=[a-z])(?=[A-Z])|(?<=^[LR])(?=[A-Z][a-z])', ' ', title)
-    return re.findall(r'\d+|[^\W\d_]+', spaced.lower())
+    return re.findall(r'\d+|[^\W\d_]+', spaced(title))
 
 
 def column(header: Sequence[str], titles: Iterable[str]) -> int | None:

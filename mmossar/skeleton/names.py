@@ -28,6 +28,11 @@ DIALECTS = dict(
 )
 
 
+def spaced(name: str) -> str:
+    """Put a name in lower case, with a space wherever a capital began a word."""
+    return re.sub('(?<=[a-z])(?=[A-Z])|(?<=^[LR])(?=[A-Z][a-z])', ' ', name).lower()
+
+
 def plain_name(name: str) -> str:
     """Spell a joint's name as the built-in layouts do.
 
@@ -35,8 +40,7 @@ def plain_name(name: str) -> str:
         >>> [plain_name(name) for name in ('LShoulder', 'MOUTH_LEFT', 'MidHip')]
         ['left_shoulder', 'left_mouth', 'pelvis']
     """
-    spaced = re.sub('(?<=[a-z])(?=[A-Z])|(?<=^[LR])(?=[A-Z][a-z])', ' ', name)
-    words = re.findall(r'[^\W_]+', spaced.lower())
+    words = re.findall(r'[^\W_]+', spaced(name))
     sides = [SIDES[word] for word in words if word in SIDES]
     part = '_'.join(word for word in words if word not in SIDES)
     return '_'.join([*sides, part if sides and part == 'hip' else SYNONYMS.get(part, part)])
