@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from mmossar.apis.folds import Folds
-from mmossar.apis.survey import Survey, listed
+from mmossar.apis.survey import Survey
+from mmossar.text import listed
 
 MOST_CONFUSED = 3
 

@@ -5,14 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from mmossar.apis.survey import listed, survey, usable
+from mmossar.apis.survey import survey, usable
 from mmossar.datasets.store import describe_skipped
 from mmossar.errors import InputError
 from mmossar.formats import Clip
 from mmossar.runtime import Model
 from mmossar.runtime.inputs import Inputs
+from mmossar.text import listed
 
-LEAST_PER_CLASS = 10  # With five, the new model measured worse than the old one.
+LEAST_PER_CLASS = 10  # With five, the new model is worse than the old one.
 
 
 @dataclass(frozen=True)

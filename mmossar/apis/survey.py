@@ -17,9 +17,10 @@ from mmossar.formats.arrays import MIN_CONFIDENCE
 from mmossar.formats.clip import check_layout
 from mmossar.formats.inputs import in_layout
 from mmossar.formats.people import main_first, require_body
+from mmossar.runtime.predictions import Label
 from mmossar.skeleton import Layout
+from mmossar.text import listed
 
-Label = str | int | float
 MOST_PEOPLE = 2
 MAX_CONFIDENCE = 1.5  # Some pose tools pass 1.
 MIN_PIXELS = 10  # across a clip
@@ -63,11 +64,6 @@ class Survey:
             describe_skipped(self.left_out),
         ]
         return '\n'.join(line for line in lines if line)
-
-
-def listed(items: Iterable[Any], most: int = 30) -> str:
-    words = [str(item) for item in items]
-    return ', '.join(words[:most]) + ', ...' * (len(words) > most)
 
 
 def _counted(kind: str, counts: Mapping[Any, int]) -> str:

@@ -20,6 +20,7 @@ from mmossar.files import atomic_write, naming_a_full_disk
 from mmossar.formats.clip import Clip, check_layout
 from mmossar.formats.stored import INDEX, VERSION, ClipStore, poses_name
 from mmossar.skeleton import Layout
+from mmossar.text import listed
 
 LOCK, POSES, JOURNAL = '.store.lock', '.poses.partial', '.journal.partial'
 OWN_FILES = ('poses-' + '[0-9a-f]' * 16 + '.f32', POSES, JOURNAL, f'.{INDEX}.*.partial')
@@ -156,6 +157,6 @@ def _index(rows: Sequence[Row], layout: Layout) -> dict[str, Any]:
 def describe_skipped(skipped: dict[str, list[str]]) -> str:
     """One line for each reason, with the count and the first names."""
     return '\n'.join(
-        f'Skipped {len(names):,} ({reason}): {", ".join(names[:5])}{", ..." * (len(names) > 5)}'
+        f'Skipped {len(names):,} ({reason}): {listed(names, 5)}'
         for reason, names in skipped.items()
     )

@@ -21,6 +21,7 @@ from mmossar.registry import LAYOUTS
 from mmossar.skeleton import Layout
 from mmossar.skeleton.convert import convert
 from mmossar.skeleton.names import FROM_FILE, plain_name
+from mmossar.text import listed
 
 STREAM_FROM = 2**20  # bytes of an .npy file
 
@@ -37,7 +38,7 @@ def read_inputs(
     """
     layout = Layout.of(layout)
     own = Layout.of(stated or layout)
-    for frames, run in itertools.groupby(_listed(paths), key=_is_frame):
+    for frames, run in itertools.groupby(_as_list(paths), key=_is_frame):
         for sources in [list(run)] if frames else [[path] for path in run]:
             for file, clip in read_files(find_files(sources, own).taken):
                 if clip.skip == NO_FRAMES:
@@ -75,7 +76,7 @@ def read_labelled(data: Paths, layout: Layout | str | None = None) -> tuple[list
         The clips, each with its ``label`` and its group as ``subject``, and their layout, whose
         ``dims`` is set. Clips that cannot be learnt from are among them, with ``skip`` set.
     """
-    sources = _listed(data)
+    sources = _as_list(data)
     pieces = Pieces(sources, Layout.of(layout) if layout else None)
     folders_of: dict = {file: label for file, (label, _) in pieces.places.items()}
     pairs = [(clip, folders_of.get(pieces.items[piece])) for piece, clip in pieces.read()]
@@ -165,10 +166,10 @@ def _is_foreign(stated: Layout, layout: Layout) -> bool:
 
 
 def describe(sources: Sequence[str | Path]) -> str:
-    return ', '.join(map(str, sources[:3])) + ', ...' * (len(sources) > 3)
+    return listed(sources, 3)
 
 
-def _listed(paths: Paths) -> list[str | Path]:
+def _as_list(paths: Paths) -> list[str | Path]:
     return [paths] if isinstance(paths, str | Path) else list(paths)
 
 

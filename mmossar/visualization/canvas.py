@@ -9,6 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
+from mmossar.text import one_line
+
 INK, MUTED, RULE = '#1c2430', '#5d6878', '#dde2e9'
 KNOWN, UNKNOWN = '#2f6fd0', '#e8772e'
 COLORS = (
@@ -25,7 +27,7 @@ def literal(name: str, longest: int = 32) -> str:
     """Make a name fit a line, and keep Matplotlib from reading it as maths."""
     if len(name) > longest:
         name = f'{name[: longest // 2]}…{name[1 - longest // 2 :]}'
-    return ''.join(c if c.isprintable() else ' ' for c in name).replace('$', r'\$')
+    return one_line(name).replace('$', r'\$')
 
 
 def palette(names: Iterable[str]) -> dict[str, str]:

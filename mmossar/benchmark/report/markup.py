@@ -6,6 +6,7 @@ from collections.abc import Callable
 from mmossar.benchmark.report import tables
 from mmossar.benchmark.report.studies import Grid, differences
 from mmossar.benchmark.report.tables import Entry, Table
+from mmossar.text import markdown_table, one_line
 
 TEX = str.maketrans(
     {character: f'\\{character}' for character in '&%$#_{}'}
@@ -30,13 +31,13 @@ TEX = str.maketrans(
 
 
 def tex_text(text: str) -> str:
-    return _one_line(text).translate(TEX)
+    return one_line(text).translate(TEX)
 
 
 def markdown_text(text: str) -> str:
     # An underscore inside a word, or a bracket with no link after it, is already plain.
     special = r'[\\`*<>|&$~#]|(?<![^\W_])_|_(?![^\W_])|(?<=\])[(\[]'
-    return re.sub(special, r'\\\g<0>', _one_line(text))
+    return re.sub(special, r'\\\g<0>', one_line(text))
 
 
 def latex(grid: Grid) -> str:
@@ -62,22 +63,15 @@ def markdown(grid: Grid) -> str:
         table = tables.means(comparisons, grid.metrics)
         varying = differences(comparisons)[0]
         shared = [f'{k}: {v}.' for k, v in comparisons[0].facts.items() if k not in varying]
-        lines = [
-            [markdown_text(heading) for heading in table.header],
-            ['---'] * table.labels + ['---:'] * (len(table.header) - table.labels),
-            *([_entry(entry, markdown_text, '**{}**') for entry in row] for row in table.rows),
-        ]
+        header = [markdown_text(heading) for heading in table.header]
+        rows = ([_entry(entry, markdown_text, '**{}**') for entry in row] for row in table.rows)
         parts += [
             f'## {markdown_text(study)}',
             markdown_text(' '.join([*shared, f'{grid.progress(study)}.', table.caption])),
-            '\n'.join(f'| {" | ".join(line)} |' for line in lines),
+            markdown_table(header, rows, table.labels),
             *map(markdown_text, table.notes),
         ]
     return '\n\n'.join(parts) + '\n'
-
-
-def _one_line(text: str) -> str:
-    return ''.join(character if character.isprintable() else ' ' for character in text)
 
 
 def _entry(entry: Entry, escape: Callable[[str], str], bold: str) -> str:

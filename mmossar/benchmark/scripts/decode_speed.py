@@ -20,6 +20,7 @@ from tqdm import trange
 from mmossar.datasets import decode
 from mmossar.datasets.frames import by_span
 from mmossar.extras import optional
+from mmossar.text import markdown_table
 
 FRAMES, SPANS = 48, 3
 
@@ -78,12 +79,12 @@ def compare(path: Path, repeats: int) -> str:
         start = time.process_time()
         clips[name] = READERS[name](path)
         seconds[name].append(time.process_time() - start)
-    lines = ['| Reader | CPU seconds | Times ours | Mean pixel gap |', '| --- | --- | --- | --- |']
+    rows = []
     for name, clip in clips.items():
         taken, least = statistics.median(seconds[name]), statistics.median(seconds['mmossar'])
         gap = np.mean([cv2.absdiff(a, b).mean() for a, b in zip(clip, clips['mmossar'])])
-        lines.append(f'| {name} | {taken:.2f} | {taken / least:.1f} | {gap:.2f} |')
-    return '\n'.join(lines)
+        rows.append([name, f'{taken:.2f}', f'{taken / least:.1f}', f'{gap:.2f}'])
+    return markdown_table(['Reader', 'CPU seconds', 'Times ours', 'Mean pixel gap'], rows, labels=4)
 
 
 def main() -> None:

@@ -22,6 +22,7 @@ from mmossar.benchmark.scripts.decode_speed import generate
 from mmossar.datasets.store import write_store
 from mmossar.datasets.synthetic import ACTIONS, LAYOUT, data_settings, synthetic_clips
 from mmossar.formats import Clip
+from mmossar.text import markdown_table
 
 PEOPLE, REPEATS, KNOWN = 6, 2, list(ACTIONS)[:8]
 VIDEOS = 2
@@ -115,10 +116,8 @@ def main() -> None:
             sizeless = ['--help', 'list', 'demo'] if scale == scales[0] else []
             for name, cost in (*commands([*sizeless, *COMMANDS]), *calls(*inputs)):
                 rows.setdefault(name, []).append(cost)
-    print('| Interface |', *(f'{scale}x |' for scale in scales))
-    print('| --- |', *['---: |'] * len(scales))
-    for name, costs in rows.items():
-        print(f'| {name} |', *(f'{cost} |' for cost in costs))
+    header = ['Interface', *(f'{scale}x' for scale in scales)]
+    print(markdown_table(header, ([name, *costs] for name, costs in rows.items())))
 
 
 if __name__ == '__main__':

@@ -25,6 +25,7 @@ from mmossar.runtime import Model
 from mmossar.scorers.thresholds import otsu, unknown_share
 from mmossar.settings import amount
 from mmossar.structures import UNKNOWN
+from mmossar.text import markdown_table
 
 COLUMNS = dict(hos='HOS', os_star='OS*', unk='UNK', auroc='O-AUROC', acc='C-ACC')
 
@@ -83,13 +84,12 @@ def summary(rows: Sequence[Row]) -> str:
     cells = defaultdict(list)
     for row in rows:
         cells[f'{row["share"]:.0%}', row['model'], row['rule']].append([row[k] for k in COLUMNS])
-    lines = [['Unknown in the target', 'Model', 'Threshold', *COLUMNS.values()]]
-    lines.append(['---'] * len(lines[0]))
+    header, lines = ['Unknown in the target', 'Model', 'Threshold', *COLUMNS.values()], []
     for names, seeds in cells.items():
         columns = np.array(seeds, float).T
         spreads = [f' ± {each.std(ddof=1):.1f}' if len(each) > 1 else '' for each in columns]
         lines.append([*names, *(f'{x.mean():.1f}{pm}' for x, pm in zip(columns, spreads))])
-    return '\n'.join(f'| {" | ".join(line)} |' for line in lines)
+    return markdown_table(header, lines, labels=len(header))
 
 
 def main(argv: Sequence[str] | None = None) -> None:

@@ -19,6 +19,7 @@ import numpy as np
 from mmossar.benchmark.scripts.costs import Cost, measure
 from mmossar.formats.ntu import JOINTS
 from mmossar.formats.ntu_missing import MISSING
+from mmossar.text import markdown_table
 
 NTU120 = 114_000
 MUTUAL = {*range(50, 61), *range(106, 121)}  # the actions of two people
@@ -94,14 +95,12 @@ def compare(folder: Path, clips: int, peer: Sequence[str], zipped: bool) -> dict
 def table(costs: dict[str, Cost]) -> str:
     """A Markdown table, in which each run is compared with the first."""
     name, first = next(iter(costs.items()))
-    lines = [
-        f'| Run | Seconds | CPU seconds | Peak MB | Speed against "{name}": wall | CPU |',
-        '| --- | ---: | ---: | ---: | ---: | ---: |',
-    ]
+    header = ['Run', 'Seconds', 'CPU seconds', 'Peak MB', f'Speed against "{name}": wall', 'CPU']
+    rows = []
     for name, (seconds, cpu, peak) in costs.items():
-        ratios = f'{first.seconds / seconds:.1f}x | {first.cpu_seconds / cpu:.1f}x'
-        lines.append(f'| {name} | {seconds:.1f} | {cpu:.1f} | {peak:.0f} | {ratios} |')
-    return '\n'.join(lines)
+        ratios = f'{first.seconds / seconds:.1f}x', f'{first.cpu_seconds / cpu:.1f}x'
+        rows.append([name, f'{seconds:.1f}', f'{cpu:.1f}', f'{peak:.0f}', *ratios])
+    return markdown_table(header, rows)
 
 
 def main(argv: Sequence[str] | None = None) -> None:

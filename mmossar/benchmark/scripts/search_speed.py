@@ -24,6 +24,7 @@ from tqdm import tqdm
 from mmossar.scorers.crossmax import CNE
 from mmossar.scorers.search import QUERIES, ROWS
 from mmossar.structures import Outputs
+from mmossar.text import markdown_table
 
 NEIGHBOUR = 3
 
@@ -91,19 +92,15 @@ def measure(search: Callable[..., np.ndarray | None], size: argparse.Namespace) 
 def table(results: dict[str, Result]) -> str:
     """A Markdown table, in which each search is compared with CNE."""
     ours = results['CNE']
-    lines = [
-        '| Search | Seconds | CPU seconds | CPU time / CNE | Peak MB | Largest gap to CNE |',
-        '| --- | ---: | ---: | ---: | ---: | ---: |',
-    ]
+    header = ['Search', 'Seconds', 'CPU seconds', 'CPU time / CNE', 'Peak MB', 'Largest gap to CNE']
+    rows = []
     for name, (seconds, cpu, megabytes, distances) in results.items():
         gap = ''
         if name != 'CNE' and distances is not None and ours.distances is not None:
             gap = f'{np.abs(distances - ours.distances).max():.0e}'
         ratio = cpu / ours.cpu_seconds
-        lines.append(
-            f'| {name} | {seconds:.2f} | {cpu:.2f} | {ratio:.2f} | {megabytes:.0f} | {gap} |'
-        )
-    return '\n'.join(lines)
+        rows.append([name, f'{seconds:.2f}', f'{cpu:.2f}', f'{ratio:.2f}', f'{megabytes:.0f}', gap])
+    return markdown_table(header, rows)
 
 
 def main() -> None:
