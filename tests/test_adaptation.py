@@ -187,6 +187,7 @@ def test_the_annealed_rate_follows_its_formula(config, tmp_path):
     ('options', 'message'),
     [
         ({'data.protocols.move.target': 'new:test'}, 'every clip of new:test is in new:test too'),
+        ({'data.protocols.move.held': 'new:train'}, 'every clip of new:train is in new:train too'),
         ({'data.protocols.move.target': 'far:train'}, "names the domain 'far'"),
         ({'data.protocols.move.test': 'new:val'}, "has no subset 'val'"),
         ({'data.protocols.move.source': 'old:train'}, 'Give train and test'),
@@ -227,6 +228,27 @@ def test_a_checkpoint_is_not_tested_on_the_target_clips_that_it_saw(config):
 
     with pytest.raises(InputError, match='was trained on 24 of the test clips'):
         evaluate(config('dann', options=swapped), final)
+
+
+def test_a_checkpoint_is_not_tested_on_what_it_saw_under_another_name(config, motions):
+    one_store = {'data.domains.new.layout': LAYOUT}
+    cfg = config('source_only', target=motions, options=one_store)
+    final = train(cfg)
+    on_source = {'data.protocols.move.target': 'new:test', 'data.protocols.move.test': 'new:train'}
+    relabelled = dict(zip(ACTIONS, reversed(ACTIONS)))
+
+    with pytest.raises(InputError, match='was trained on 40 of the test clips'):
+        evaluate(override(cfg, on_source), final)
+    with pytest.raises(InputError, match='learnt its classes from other labels'):
+        evaluate(override(cfg, {'data.domains.old.labels': relabelled}), final)
+
+
+@pytest.mark.parametrize('method', ['coloseo', 'tempo_adapt'])
+def test_a_first_stage_is_not_tested(method, config):
+    tiny.train_one_epoch(cfg := config(method))
+
+    with pytest.raises(InputError, match='is from stage 1 of 2'):
+        evaluate(cfg, f'{cfg.work_dir}/{LAST}')
 
 
 def test_each_rule_sets_the_threshold_from_its_own_side(config, motions):

@@ -143,6 +143,16 @@ def test_a_backbone_for_another_input_is_refused(videos, motions, tmp_path):
             train(cfg)
 
 
+def test_a_test_video_is_left_out_of_another_stores_list(few, tmp_path):
+    (few / 'source.txt').write_text((few / 'train.txt').read_text())
+    (few / 'test.txt').write_text('train/3.avi 0\n')
+    cfg = config(few / 'source.txt', tmp_path, 'softmax', 'i3d', target=False)
+    cfg.data.domains.other = dict(store=str(few / 'test.txt'))
+    cfg.data.protocols.move.test = 'other:test'
+
+    assert resolve(cfg).data.train.names == ['all:train/0.avi', 'all:train/1.avi']
+
+
 def test_the_first_view_is_plain_and_a_video_in_two_lists_is_computed_once(few, tmp_path, encoded):
     (few / 'other.txt').write_text('train/1.avi 1\ntrain/2.avi 7\n')
     store = extract(few, tmp_path / 'a', views=4)

@@ -70,6 +70,10 @@ class Data(ABC):
     def actions(self) -> tuple[list[str], np.ndarray]:
         """Every action's name, the known ones first, and each test clip's place among them."""
 
+    def test_names(self) -> set[str]:
+        """Every name by which a checkpoint may record a test clip."""
+        return set(self.test.names)
+
     def facts(self) -> dict[str, Any]:
         """The settings that decide the trained weights. The stores' places do not."""
         shape = dict(layout=self.layout.as_dict(), people=self.people, frames=self.frames)

@@ -49,6 +49,17 @@ class Clips:
         prefix = self.domain and f'{self.domain}:'
         return [prefix + self.store.names[clip] for clip in self.ids]
 
+    def copies_of(self, others: 'Clips') -> np.ndarray:
+        """Which clips are among ``others`` or equal one, [N]. A video is the same in any list."""
+        theirs = set(others._identities())
+        return np.array([identity in theirs for identity in self._identities()], bool)
+
+    def _identities(self) -> list[Any]:
+        store = self.store
+        if isinstance(store, ClipStore):
+            return [(store.digest, original) for original in store.originals[self.ids].tolist()]
+        return [store.rows[clip].segment for clip in self.ids]
+
     def batch(self, total: int | None = None) -> Batch:
         """Gather all these clips, as one rank's share of a step of ``total`` clips."""
         if isinstance(self.store, ClipStore):

@@ -88,7 +88,7 @@ class DomainData(Data):
 
     @cached_property
     def target(self) -> Clips | None:
-        return self._apart('target', 'test') if 'target' in self.sides else None
+        return self._apart('target', 'test', 'held') if 'target' in self.sides else None
 
     @cached_property
     def held(self) -> Clips | None:
@@ -118,6 +118,11 @@ class DomainData(Data):
         ]
         places = {name: place for place, name in enumerate(dict.fromkeys([*known, *each]))}
         return list(places), np.array([places[name] for name in each])
+
+    def test_names(self) -> set[str]:
+        test = self._unlabelled('test')
+        wholes = (self._clips(name, np.arange(len(store))) for name, store in self.stores.items())
+        return {name for clips in wholes for name in clips[clips.copies_of(test)].names}
 
     def facts(self) -> dict[str, Any]:
         labels = list(self.numbers[self._domain('train')].items())
@@ -153,8 +158,11 @@ class DomainData(Data):
                 f'{store.path} has no subset {subset!r}, which is the side `{side}` of '
                 f'data.protocol. Its subsets are: {", ".join(store.subsets) or "none"}.'
             )
-        ids = np.asarray(store.subsets[subset])
-        return Clips(store, ids, np.full(len(ids), UNKNOWN), self.people, self.layout, domain)
+        return self._clips(domain, np.asarray(store.subsets[subset]))
+
+    def _clips(self, domain: str, ids: np.ndarray) -> Clips:
+        labels = np.full(len(ids), UNKNOWN)
+        return Clips(self.stores[domain], ids, labels, self.people, self.layout, domain)
 
     def _labelled(self, side: str, clips: Clips) -> Clips:
         numbers = self.numbers[self._domain(side)]
@@ -170,10 +178,7 @@ class DomainData(Data):
         """A side's clips, less the copies of the other sides' clips."""
         clips = self._unlabelled(side)
         for name in filter(self.sides.__contains__, others):
-            other = self._unlabelled(name)
-            if other.store.digest == clips.store.digest:
-                originals = np.asarray(clips.store.originals)
-                clips = clips[~np.isin(originals[clips.ids], originals[other.ids])]
+            clips = clips[~clips.copies_of(self._unlabelled(name))]
             if not clips:
                 raise InputError(
                     f'{clips.store.path}: every clip of {self.sides[side]} is in '

@@ -64,11 +64,15 @@ def check_unseen(experiment: Experiment, checkpoint: Checkpoint, path: str | Pat
             f'{path} is from another protocol: it was trained on {before["side"]}, and the config '
             f'trains on {now["side"]}. Choose its protocol with --cfg-options data.protocol=NAME.'
         )
-    store = experiment.data.test.store
-    if seen := sorted(set(experiment.data.test.names) & set(checkpoint.clips)):
+    if before.get('labels') != now.get('labels'):
         raise InputError(
-            f'{path} was trained on {len(seen):,} of the test clips of {store.path}, such as '
-            f'{seen[0]}. Use the data and the protocol that it was trained with.'
+            f'{path} learnt its classes from other labels: as [label, class], {before["labels"]} '
+            f'there and {now["labels"]} in the config. Use the `labels` that it was trained with.'
+        )
+    if seen := sorted(experiment.data.test_names() & set(checkpoint.clips)):
+        raise InputError(
+            f'{path} was trained on {len(seen):,} of the test clips, such as {seen[0]}. '
+            'Use the data and the protocol that it was trained with.'
         )
 
 
@@ -97,6 +101,11 @@ def set_up(
     check_unseen(experiment, checkpoint, path)
     check_network(experiment, checkpoint, path)
     network = experiment.build_model(initialise=False)
+    if not checkpoint.scorer and checkpoint.stage + 1 < network.stages:
+        raise InputError(
+            f'{path} is from stage {checkpoint.stage + 1} of {network.stages}, before the tested '
+            'layers are trained. Finish the run with --resume, and test its final.pth.'
+        )
     load_weights(network, checkpoint.state_dict, path)
     return checkpoint, network, scorers
 
