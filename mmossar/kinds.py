@@ -3,10 +3,11 @@
 A part says so in its attribute ``takes``. One that says nothing takes skeletons.
 """
 
+from collections.abc import Mapping
 from typing import Any
 
 from mmossar.errors import InputError
-from mmossar.registry import Registry
+from mmossar.registry import BACKBONES, TRANSFORMS
 from mmossar.skeleton import Layout
 
 SKELETONS, VIDEO, FEATURES = 'skeletons', 'video', 'features'
@@ -19,11 +20,6 @@ REMEDIES = {
 
 def takes(part: Any) -> str:
     return getattr(part, 'takes', SKELETONS)
-
-
-def taking(kind: str, registry: Registry) -> list[str]:
-    """The names of the registered parts that take one kind of input."""
-    return [name for name in registry.names() if takes(registry.find(name)) == kind]
 
 
 def kind_of(layout: Layout, channels: int) -> str:
@@ -39,3 +35,12 @@ def check_takes(part: Any, layout: Layout, channels: int) -> None:
         raise InputError(
             f'{part.__name__} takes {takes(part)}, but the data holds {kind}. {REMEDIES[kind]}'
         )
+
+
+def check_network_takes(
+    backbone: Mapping[str, Any], transforms: Mapping[str, Any], layout: Layout, channels: int
+) -> None:
+    """The same for the settings of a backbone and of its transforms."""
+    check_takes(BACKBONES.part_of(backbone), layout, channels)
+    for transform in filter(None, transforms.values()):
+        check_takes(TRANSFORMS.part_of(transform), layout, channels)

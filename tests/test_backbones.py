@@ -9,13 +9,14 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from tiny import taking
 from torch import nn
 from torch.nn import functional as F
 from torch.testing import assert_close
 
 from mmossar.engine.config import fragment, shipped
 from mmossar.errors import InputError
-from mmossar.kinds import SKELETONS, taking
+from mmossar.kinds import SKELETONS
 from mmossar.models.backbones import ctrgcn
 from mmossar.models.backbones.layers import Temporal
 from mmossar.models.backbones.norm import Copies, Norm

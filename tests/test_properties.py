@@ -12,6 +12,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from posefiles import WRITERS, by_frame, keypoints
+from tiny import taking
 from torch.testing import assert_close
 
 from mmossar import InputError, Layout
@@ -19,7 +20,7 @@ from mmossar.datasets.store import write_store
 from mmossar.evaluation import open_set_metrics
 from mmossar.formats import Clip, read_clips, read_inputs
 from mmossar.formats.reader import PoseReader
-from mmossar.kinds import SKELETONS, taking
+from mmossar.kinds import SKELETONS
 from mmossar.registry import METRICS, READERS, STREAMS, TRANSFORMS
 from mmossar.structures import Batch
 

@@ -6,10 +6,11 @@ import torch.nn.functional as F
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
+from tiny import taking
 from torch.testing import assert_close
 
 from mmossar.errors import InputError
-from mmossar.kinds import SKELETONS, taking
+from mmossar.kinds import SKELETONS
 from mmossar.registry import STREAMS, TRANSFORMS
 from mmossar.skeleton import Layout
 from mmossar.structures import Batch

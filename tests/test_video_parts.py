@@ -8,10 +8,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from tiny import taking
 from torch.testing import assert_close
 
 from mmossar.errors import InputError
-from mmossar.kinds import FEATURES, SKELETONS, VIDEO, check_takes, takes, taking
+from mmossar.kinds import FEATURES, SKELETONS, VIDEO, check_takes, takes
 from mmossar.models.backbones.i3d import I3D
 from mmossar.models.backbones.image import Timm
 from mmossar.registry import BACKBONES, TRANSFORMS

@@ -6,7 +6,13 @@ from mmossar.datasets.synthetic import data_settings
 from mmossar.engine.checkpoint import LAST, Checkpoint
 from mmossar.engine.config import compose, fragment, override, shipped
 from mmossar.engine.training import train
+from mmossar.kinds import takes
 from mmossar.registry import RECOGNIZERS
+
+
+def taking(kind, registry):
+    """The names of the registered parts that take one kind of input."""
+    return [name for name in registry.names() if takes(registry.find(name)) == kind]
 
 
 def adapts(method):

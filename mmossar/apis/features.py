@@ -3,7 +3,6 @@
 import hashlib
 import json
 import sys
-import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -12,23 +11,18 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 from tqdm import tqdm
 
+from mmossar.apis.encoder import Encoder
 from mmossar.datasets.draft import Draft
 from mmossar.datasets.frames import evenly
 from mmossar.datasets.store import ClipStore, describe_skipped, write_pieces
 from mmossar.datasets.videos import VideoStore
 from mmossar.engine.config import fragment, override
-from mmossar.engine.launch import get_device
 from mmossar.errors import InputError
 from mmossar.extras import MissingExtra
 from mmossar.formats.clip import MAX_PEOPLE, Clip
-from mmossar.kinds import VIDEO, check_takes, takes
-from mmossar.models.preprocessor import Preprocessor
-from mmossar.registry import BACKBONES, TRANSFORMS
 from mmossar.settings import whole
-from mmossar.structures import Batch
 
 MAX_STEPS = 256
 
@@ -38,44 +32,6 @@ class Features(Clip):
 
     def __post_init__(self) -> None:
         pass
-
-
-class Encoder:
-    """A backbone with its transforms. Per-frame features have one view, and are only packed."""
-
-    def __init__(
-        self, settings: Mapping[str, Any], videos: VideoStore, steps: int, views: int
-    ) -> None:
-        settings = dict(settings)
-        transforms = settings.pop('transforms', None) or {}
-        parts = [TRANSFORMS.part_of(cfg) for cfg in transforms.values() if cfg]
-        for part in BACKBONES.part_of(settings), *parts:
-            check_takes(part, videos.layout, videos.coords)
-        context = dict(layout=videos.layout, channels=videos.coords, people=1, spans=steps, seed=0)
-        torch.manual_seed(0)
-        self.backbone = BACKBONES.build(settings, **context)
-        getattr(self.backbone, 'init_weights', lambda: None)()
-        self.backbone.to(get_device()).eval()
-        rgb = takes(self.backbone) == VIDEO
-        self.transforms = Preprocessor(transforms if rgb else {}, **context).to(get_device())
-        self.steps, self.views = steps, views if rgb else 1
-        self.frames = steps * getattr(self.backbone, 'step_frames', 1)
-        digest = hashlib.sha256(repr((transforms, self.frames, steps, self.views)).encode())
-        for tensor in self.backbone.state_dict().values():
-            digest.update(tensor.cpu().numpy().tobytes())
-        self.digest = digest.hexdigest()
-
-    @torch.no_grad()
-    def __call__(self, frames: np.ndarray) -> np.ndarray:
-        """Turn one video's frames into [views, steps, 1, D]. View 0 is plain."""
-        torch.manual_seed(zlib.crc32(frames.data))  # The views depend on the video alone.
-        one = torch.ones(1, dtype=torch.long)
-        clip = torch.from_numpy(frames)[None, None]
-        batch, views = Batch(clip, one * len(frames), one[None].bool(), one, one, 1), []
-        for view in range(self.views):
-            seen = self.transforms.train(view > 0)(batch)['batch'].poses
-            views.append(self.backbone(seen[0, 0].unflatten(0, (self.steps, 1, -1))).mean((2, 3)))
-        return torch.stack(views)[:, :, None].cpu().numpy()
 
 
 def extract_features(

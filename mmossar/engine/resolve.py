@@ -10,11 +10,11 @@ import torch
 from mmengine import Config
 
 from mmossar.datasets.base import Data
-from mmossar.engine.checks import check_config
+from mmossar.engine.checks import check_config, check_settings
 from mmossar.engine.config import TRAINING_KEYS
 from mmossar.engine.launch import get_device
 from mmossar.errors import InputError
-from mmossar.kinds import check_takes
+from mmossar.kinds import check_network_takes
 from mmossar.models.recognizers import MultiStream
 from mmossar.registry import (
     BACKBONES,
@@ -68,10 +68,9 @@ class Experiment:
 
         Weights that are about to be replaced need no ``initialise``, and so no download.
         """
-        channels = self.data.layout.dims or self.data.train.store.coords
-        check_takes(BACKBONES.part_of(self.model['backbone']), self.data.layout, channels)
-        for transform in filter(None, self.model['transforms'].values()):
-            check_takes(TRANSFORMS.part_of(transform), self.data.layout, channels)
+        channels = self.data.channels
+        parts = self.model['backbone'], self.model['transforms']
+        check_network_takes(*parts, self.data.layout, channels)
         torch.manual_seed(self.model['seed'])
         network = RECOGNIZERS.build(dict(self.model, channels=channels))
         for part in network.backbones if initialise else ():
@@ -118,8 +117,7 @@ def resolve(cfg: Config) -> Experiment:
     method.pop('clip_grad', None)
     backbone = plain(cfg.backbone)
     transforms = backbone.pop('transforms', cfg.transforms)  # The schedule's are for skeletons.
-    model: dict[str, Any] = dict(
-        method,
+    derived: dict[str, Any] = dict(
         backbone=backbone,
         transforms={**transforms, 'condition': cfg.get('condition')},
         layout=data.layout.as_dict(),
@@ -129,8 +127,10 @@ def resolve(cfg: Config) -> Experiment:
         spans=data.spans,
         seed=cfg.randomness.seed,
     )
+    own = {key: value for key, value in method.items() if key != 'type'}
+    check_settings('method', RECOGNIZERS.part_of(method), own, taken=[*derived, 'channels'])
+    model = method | derived
     for registry, parts in (
-        (RECOGNIZERS, [model]),
         (BACKBONES, [model['backbone']]),
         (HEADS, [model['head']]),
         (LOSSES, model['losses'].values()),
