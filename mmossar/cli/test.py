@@ -5,6 +5,8 @@ from pathlib import Path
 
 from mmossar.cli._options import add_config, as_a_rank, pairs
 from mmossar.cli._tables import metrics_table
+from mmossar.errors import InputError
+from mmossar.files import check_writable, write_json
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -36,9 +38,7 @@ def _test(args: Namespace) -> None:
     from mmossar.engine.launch import check_gpus
     from mmossar.engine.resolve import resolve
     from mmossar.engine.testing import choose_scorers, evaluate, set_up
-    from mmossar.errors import InputError
     from mmossar.evaluation import open_set_metrics
-    from mmossar.files import check_writable, write_json
 
     if args.out and args.out.suffix.lower() in ('.pth', '.py'):
         raise InputError(f'--out {args.out} is no place for metrics. Name a .json file.')

@@ -1,1 +1,1 @@
-"""Clip stores, and the sides and class splits that a run draws from them."""
+"""Clip stores and videos, and the sides, domains and class splits that a run draws from them."""

@@ -30,7 +30,7 @@ class Checkpoint:
         digest: The hash of the store that it was trained on.
         epoch: The epochs done in this stage.
         state_dict: The recognizer's weights.
-        clips: The names of its training clips.
+        clips: The names of its training clips, a target domain's included.
         optimizer: The optimizer's state, in a run that is not finished.
         scorer: The fitted scorer's settings, in a finished one.
         scorer_state: That scorer's buffers.

@@ -1,4 +1,4 @@
-"""Open-set metrics and their curves, on NumPy arrays."""
+"""Open-set and adaptation metrics, and their curves, on NumPy arrays."""
 
 from mmossar.evaluation.curves import oscr_curve, pr_curve, roc_curve
 from mmossar.evaluation.metrics import open_set_metrics

@@ -1,4 +1,4 @@
-"""The network of CEVT's code (Chen et al., ACM MM 2021), on which all the baselines are built."""
+"""The network of CEVT's code (Chen et al., ACM MM Asia 2021), on which the baselines are built."""
 
 from typing import Any, NamedTuple
 

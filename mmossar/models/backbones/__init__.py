@@ -1,1 +1,1 @@
-"""Skeleton networks: clips in, a feature map out."""
+"""Networks for skeletons, video and stored features: clips in, a feature map out."""

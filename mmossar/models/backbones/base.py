@@ -1,4 +1,4 @@
-"""What every backbone does around its own spatial and temporal units."""
+"""What every graph backbone does around its own spatial and temporal units."""
 
 from collections.abc import Sequence
 from typing import Any

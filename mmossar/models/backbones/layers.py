@@ -1,4 +1,4 @@
-"""The layers that all backbones share. They work on [R, C, T, V]: a row is one person."""
+"""The layers that the graph backbones share. They work on [R, C, T, V]: a row is one person."""
 
 from typing import Any, TypeVar
 

@@ -8,6 +8,7 @@ import torch
 from mmengine.model import BaseModel
 from torch import Tensor, nn
 
+from mmossar.errors import InputError
 from mmossar.models.preprocessor import Preprocessor
 from mmossar.models.ranks import gather
 from mmossar.registry import BACKBONES, HEADS, LOSSES, RECOGNIZERS, STREAMS
@@ -20,6 +21,8 @@ class MultiStream(BaseModel):
     """A backbone and a head for each stream, trained together, with optional shared losses."""
 
     parents: Tensor
+    backbones: Any
+    heads: Any
     has_idle_parameters = False  # whether some step leaves a parameter without a gradient
     adapts = False  # whether each step needs ``batch.target``
     stages = 1  # how often the schedule is run, each time with a new optimizer
@@ -41,14 +44,22 @@ class MultiStream(BaseModel):
         spans: int = 1,
     ) -> None:
         layout = Layout.of(layout)
-        context = dict(layout=layout, channels=channels, people=people, frames=frames, seed=seed)
-        context['spans'] = spans
+        context = dict(
+            layout=layout, channels=channels, people=people, frames=frames, spans=spans, seed=seed
+        )
         super().__init__(data_preprocessor=Preprocessor(transforms, **context))
         self.register_buffer('parents', torch.tensor(layout.parents), persistent=False)
         self.streams = [STREAMS.find(name) for name in streams]
-        self.backbones: Any = nn.ModuleList(BACKBONES.build(backbone, **context) for _ in streams)
+        probe = torch.arange(2.0 * len(layout.joints)).square().view(1, 1, 2, -1, 1)
+        for name, stream in zip(streams, self.streams):
+            if not stream(probe.expand(-1, -1, -1, -1, channels), self.parents).any():
+                raise InputError(
+                    f'The stream {name} is always zero in the layout {layout.name}, which has no '
+                    'bones. Take it out of `method.streams`.'
+                )
+        self.backbones = nn.ModuleList(BACKBONES.build(backbone, **context) for _ in streams)
         context.update(width=self.width_for(self.backbones[0].out_channels), classes=classes)
-        self.heads: Any = nn.ModuleList(HEADS.build(head, **context) for _ in streams)
+        self.heads = nn.ModuleList(HEADS.build(head, **context) for _ in streams)
         self.losses = nn.ModuleDict(
             {name: LOSSES.build(cfg, **context) for name, cfg in losses.items() if cfg}
         )
@@ -63,8 +74,9 @@ class MultiStream(BaseModel):
 
     def maps(self, batch: Batch) -> list[Tensor]:
         """Each stream's feature map, [N, D, T, V]."""
+        inputs = batch.floats
         return [
-            backbone(stream(batch.poses, self.parents), batch.present).to(batch.poses.dtype)
+            backbone(stream(inputs, self.parents), batch.present).to(inputs.dtype)
             for stream, backbone in zip(self.streams, self.backbones)
         ]
 
