@@ -49,6 +49,11 @@ class Batch:
     def __len__(self) -> int:
         return len(self.ids)
 
+    @property
+    def floats(self) -> Tensor:
+        """``poses``, with a video's bytes as 0..1."""
+        return self.poses if self.poses.is_floating_point() else self.poses / 255
+
     def to(self, device: torch.device) -> 'Batch':
         poses, lengths, labels = (send(x, device) for x in (self.poses, self.lengths, self.labels))
         return replace(self, poses=poses, lengths=lengths, labels=labels)

@@ -11,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch.testing import assert_close
 
+import mmossar
 from mmossar.apis.features import Features
 from mmossar.cli import main
 from mmossar.datasets.clips import TrainLoader
@@ -32,6 +33,7 @@ from mmossar.skeleton.convert import convert
 EXACT = dict(rtol=0, atol=0)
 SMALL = {'backbone.widths': [16], 'backbone.strides': [2]}
 ADAM = dict(optimizer=dict(_delete_=True, type='Adam', lr=0.02))
+NAMED = {name: name for name in ACTIONS}
 every_method = pytest.mark.parametrize('method', tiny.ADAPTERS)
 
 
@@ -191,11 +193,18 @@ def test_the_annealed_rate_follows_its_formula(config, tmp_path):
         ({'data.protocols.move.target': 'far:train'}, "names the domain 'far'"),
         ({'data.protocols.move.test': 'new:val'}, "has no subset 'val'"),
         ({'data.protocols.move.source': 'old:train'}, 'Give train and test'),
-        (
-            {'data.protocols.move': dict(_delete_=True, train='old:train', test='new:test')},
-            'adapts',
-        ),
-        ({'data.domains.old.labels': dict(wave='wave')}, "no clip of the known classes ['punch'"),
+        ({'data.protocols.move.target': None}, 'adapts'),
+        ({'data.domains.new.labels': NAMED | dict(wave='punch')}, "'punch' to both wave and punch"),
+        ({'data.domains.new.labels': dict(wvae='wave')}, "lacks the known classes ['wave', "),
+        ({'data.domains.old.labels': NAMED | dict(wave=[])}, "known classes ['wave'] in old:train"),
+        ({'data.domains.old.labels': ['wave']}, 'Write dict(CLASS=LABEL'),
+        ({'data.domains.new.store': None}, 'has no `store`'),
+        ({'data.splits.1': ['wave', 'kick']}, 'Write a dict'),
+        ({'data.splits.1.known': None}, 'List two or more'),
+        ({'method.tmep': 1}, 'method has no `tmep`. Its settings are: sup, aug'),
+        ({'method.spans': 4}, 'method has no `spans`'),
+        ({'method.projection': 64}, 'Give two widths'),
+        ({'scorer.threshold.at': 'half'}, "`at` 'half'"),
         ({'data.domains.old.prefix': 'x'}, 'has no `prefix`'),
         ({'data.spans': 3}, 'do not make 3 equal spans'),
         ({'data.spans': 1}, 'needs `data.spans` of 2'),
@@ -211,6 +220,62 @@ def test_a_wrong_setting_is_named(options, message, config):
         train(config('coloseo', options=options))
 
     assert message in str(error.value)
+
+
+def test_a_class_that_matches_no_clip_is_refused_unless_it_is_said_to_be_absent(config):
+    def labels(wave):
+        options = {'data.domains.new.labels': NAMED | dict(wave=wave)}
+        return set(resolve(config('dann', options=options)).data.test.labels)
+
+    with pytest.raises(InputError, match=r"labelled any of \['Wave'\]. Its labels are: bow, "):
+        labels('Wave')
+    assert labels('wave') - labels([]) == {0}
+
+
+@pytest.mark.parametrize('stored', [int, str])
+@pytest.mark.parametrize('named', [int, str])
+def test_a_number_is_one_label_as_text_too_and_is_not_taken_for_a_place(stored, named, tmp_path):
+    places = {name: stored(k) for k, name in enumerate(ACTIONS)}
+    clips = (replace(clip, label=places[clip.label]) for clip in synthetic_clips(2, 1))
+    cfg = tiny.config(write_store(tmp_path / 'numbered', clips, LAYOUT).path, tmp_path, 'dann')
+
+    data = resolve(override(cfg, {'data.splits.1.known': [named(1), named(2)]})).data
+
+    assert data.test.labels.tolist() == [-1, 0, 1] + [-1] * 9
+
+
+def test_the_side_held_needs_a_known_clip(config, tmp_path):
+    def strange(clip):
+        return replace(clip, subsets=('odd',)) if clip.label == 'stretch' else clip
+
+    store = write_store(tmp_path / 'odd', moved(strange), 'msr20').path
+    cfg = config('dann', target=store, options={'data.protocols.move.held': 'new:odd'})
+
+    with pytest.raises(InputError, match='no clip of a known class in new:odd'):
+        len(resolve(cfg).data.held)
+
+
+def test_adabn_needs_two_rows(config):
+    with pytest.raises(InputError, match='one clip in one span'):
+        train(config('adabn', options={'data.spans': 1, 'batch_size': 1}))
+
+
+def test_an_exported_checkpoint_keeps_its_threshold(config, tmp_path):
+    cfg = config('dann', options={'method.head.std': 1, 'optim_wrapper': ADAM})
+    final = train(cfg)
+
+    model = mmossar.export(final, tmp_path / 'dann.mmossar')
+
+    (verdicts,), test = evaluate(cfg, final).values(), resolve(cfg).data.test
+    answers = model.predict([test.store[clip] for clip in test.ids], layout='msr20')
+    rejected = [answer.label is None for answer in answers]
+    assert rejected == (verdicts.scores < verdicts.threshold).tolist() and 0 < sum(rejected) < 24
+
+
+def test_a_dict_on_the_command_line_is_refused_with_the_way_to_write_it(refused):
+    option = "method.threshold=dict(type='constant', at=0.4)"
+
+    assert 'one by one' in refused('train', 'coloseo_tempo_utd_msr', '--cfg-options', option)
 
 
 def test_only_the_target_may_lack_labels(config, tmp_path):

@@ -10,6 +10,8 @@ from videofiles import write_actions, write_frames, write_video
 
 from mmossar.apis import features
 from mmossar.apis.features import extract_features
+from mmossar.benchmark.grid import Task
+from mmossar.benchmark.run import find_digests
 from mmossar.cli import main
 from mmossar.datasets.clips import TrainLoader
 from mmossar.datasets.store import ClipStore
@@ -141,6 +143,38 @@ def test_a_backbone_for_another_input_is_refused(videos, motions, tmp_path):
     ]:
         with pytest.raises(InputError, match=cause):
             train(cfg)
+
+
+def test_a_wrong_setting_of_video_is_named(videos, tmp_path):
+    stored = str(extract(videos, tmp_path / 'stored', steps=1, views=1).path)
+    apart = {'data.protocols.move.target': 'other:target'}
+    for options, cause in [
+        ({**apart, 'data.domains.other': dict(store=str(videos))}, 'cropped to 32.*cropped to 224'),
+        ({**apart, 'data.domains.other': dict(store=stored)}, 'cropped to 32.*50 channels'),
+        ({**apart, 'data.domains.other': dict(store=stored, lables={})}, 'has no `lables`'),
+        ({'method.streams': ['bone']}, 'bone is always zero'),
+    ]:
+        with pytest.raises(InputError, match=cause):
+            train(config(videos, tmp_path, 'dann', 'i3d', **options))
+
+
+def test_video_needs_no_transform_and_does_not_export(videos, tmp_path, refused):
+    bare = {f'backbone.transforms.{name}': None for name in ('jitter', 'flip')}
+    cfgs = [config(videos, tmp_path, 'source_only', 'i3d', **each) for each in ({}, bare)]
+
+    usual, plain = (extract_outputs(e.build_model(), e.data.test) for e in map(resolve, cfgs))
+
+    assert plain.features.equal(usual.features)
+    assert 'only skeleton' in refused('export', train(cfgs[1]), '--out', tmp_path / 'video.onnx')
+
+
+def test_a_grid_tells_one_folders_readings_apart(videos, tmp_path):
+    changes = {}, {'data.frames': 12}, {'data.domains.all.crop': 16}
+    found = [resolve(config(videos, tmp_path, 'dann', 'i3d', **each)) for each in changes]
+
+    digests = find_digests({n: Task(each, {}) for n, each in enumerate(found)}, ())
+
+    assert [digests[each.data.place] for each in found] == [each.data.digest for each in found]
 
 
 def test_a_test_video_is_left_out_of_another_stores_list(few, tmp_path):

@@ -43,8 +43,8 @@ def export(
     Args:
         source: A model, its file, or a finished run's ``final.pth``.
         accept: Another acceptance rate. Its threshold comes from the stored held-out scores.
-        threshold: A threshold of your own. A checkpoint has none otherwise, and its graph then
-            lacks the output ``known``.
+        threshold: A threshold of your own. A checkpoint has one only if its run had a rule for
+            it. With none, the graph lacks the output ``known``.
     """
     out = Path(out)
     if out.suffix.lower() == CHECKPOINT:
@@ -105,8 +105,14 @@ def _from_checkpoint(path: Path) -> tuple[Ensemble, dict[str, Any]]:
     found = Checkpoint.load(path)
     if not found.scorer:
         raise InputError(f'{path} is from a run that has not finished. Export its final.pth.')
-    facts = dict(labels=found.training['data']['known'], window=found.model['frames'])
-    dims = Layout.of(found.model['layout']).dims
+    layout = Layout.of(found.model['layout'])
+    if layout == Layout.of('frame'):
+        raise InputError(
+            f'{path} takes video or stored features, and only skeleton networks export. '
+            'Run it with `mmossar test`.'
+        )
+    labels, dims = found.training['data']['known'], layout.dims
+    facts = dict(labels=labels, window=found.model['frames'], threshold=found.threshold)
     try:
         return Ensemble.of_checkpoints([found], dims or 3, str(path)), facts
     except InputError:

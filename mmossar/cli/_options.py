@@ -51,9 +51,10 @@ def pairs(words: list[str]) -> dict[str, Any]:
     for option in words:
         try:
             DictAction([], 'options')(ArgumentParser(), parsed, [option])
-        except (AssertionError, ValueError):
+        except (AssertionError, RecursionError, ValueError):
             raise InputError(
-                f'{option}: write KEY=VALUE with no spaces, and close each bracket.'
+                f'{option}: write KEY=VALUE with no spaces, and close each bracket. '
+                "Set a dict's entries one by one, as in scorer.threshold.type=otsu."
             ) from None
     return getattr(parsed, 'options', {})
 

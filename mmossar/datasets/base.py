@@ -22,7 +22,7 @@ class Data(ABC):
     """Labelled clips to train on, and clips to test on. Nothing is read until it is used.
 
     Attributes:
-        place: Names the stores.
+        place: Names the stores and how they are read. Data with one place has one digest.
         sides: The chosen protocol: where ``train`` and ``test`` come from.
         known: The known classes, in the order of the network's outputs.
         people, frames: The person slots and the frames that a network sees of a clip.
@@ -55,6 +55,11 @@ class Data(ABC):
     def held(self) -> Clips | None:
         """Known clips that are kept out of training, to set a threshold."""
         return None
+
+    @property
+    def channels(self) -> int:
+        """The coordinates of a joint, the colours of a pixel or the length of a feature vector."""
+        return self.layout.dims or self.train.store.coords
 
     @property
     @abstractmethod

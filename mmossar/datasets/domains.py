@@ -10,8 +10,9 @@ import numpy as np
 
 from mmossar.datasets.base import Data, choose
 from mmossar.datasets.clips import Clips
+from mmossar.datasets.labels import Labels
 from mmossar.datasets.prepare import open_store
-from mmossar.datasets.videos import open_videos
+from mmossar.datasets.videos import VideoStore, open_videos
 from mmossar.errors import InputError
 from mmossar.registry import DATASETS
 from mmossar.settings import count
@@ -19,6 +20,20 @@ from mmossar.skeleton import Layout
 from mmossar.structures import UNKNOWN
 
 SIDES = 'train', 'test', 'target', 'held'
+
+
+def _form(store: Any) -> str:
+    """What the stores that feed one network must share."""
+    is_video = isinstance(store, VideoStore) and store.coords == 3
+    return f'video cropped to {store.crop}' if is_video else f'{store.coords} channels'
+
+
+def _entry(kind: str, name: Any, options: Mapping[str, Any]) -> dict[str, Any]:
+    """The chosen protocol or split, less what an option has set to None."""
+    entry = choose(kind, name, options)
+    if not isinstance(entry, Mapping):
+        raise InputError(f'data.{kind}s.{name} is {entry!r}. Write a dict (docs/adaptation.md).')
+    return {key: value for key, value in entry.items() if value is not None}
 
 
 @DATASETS.register_module()
@@ -50,27 +65,29 @@ class DomainData(Data):
         self.layout = Layout.of(layout)
         self.people, self.frames = count('data.people', people), count('data.frames', frames)
         self.spans = count('data.spans', spans)
-        sides = choose('protocol', protocol, protocols)
+        sides = _entry('protocol', protocol, protocols)
         self.sides = {side: str(at).replace('{split}', str(split)) for side, at in sides.items()}
         if not set(SIDES[:2]) <= set(sides) <= set(SIDES):
             raise InputError(
                 f'data.protocol={protocol} has the sides {", ".join(sides)}. '
                 'Give train and test, and optionally target and held.'
             )
-        self.domains = {name: domains.get(name) or {} for name in map(self._domain, sides)}
-        if absent := [name for name, domain in self.domains.items() if 'store' not in domain]:
+        named = {name: domains.get(name) for name in map(self._domain, sides)}
+        self.domains = {name: dict(d) for name, d in named.items() if isinstance(d, Mapping)}
+        if absent := [name for name in named if not self.domains.get(name, {}).get('store')]:
             raise InputError(
                 f'data.protocol={protocol} names the domain {absent[0]!r}, which has no `store` in '
                 f"data.domains ({', '.join(domains)}). Write each side as 'domain:subset'."
             )
-        self.known = list(choose('split', split, splits)['known'])
+        self.known = list(_entry('split', split, splits).get('known', ()))
         if not 2 <= len(self.known) == len(set(self.known)):
             raise InputError(
                 f'data.split={split} has the known classes {self.known}. '
                 'List two or more, each once.'
             )
-        self.place = ' and '.join(dict.fromkeys(str(d['store']) for d in self.domains.values()))
-        self.numbers = {name: self._numbers(name) for name in self.domains}
+        given = {name: domain.pop('labels', None) for name, domain in self.domains.items()}
+        self.labels = {name: Labels(name, own, self.known) for name, own in given.items()}
+        self.place = f'{self.domains}, at {frames} frames in {spans} spans,'
 
     @cached_property
     def stores(self) -> dict[str, Any]:
@@ -95,11 +112,28 @@ class DomainData(Data):
         if 'held' not in self.sides:
             return None
         clips = self._labelled('held', self._apart('held', 'test'))
+        if (clips.labels == UNKNOWN).all():
+            raise InputError(
+                f'{clips.store.path} has no clip of a known class in {self.sides["held"]}. '
+                'Choose another subset for the side `held`.'
+            )
         return clips[clips.labels != UNKNOWN]
 
     @cached_property
     def test(self) -> Clips:
         return self._labelled('test', self._unlabelled('test'))
+
+    @property
+    def channels(self) -> int:
+        if self.layout.dims:
+            return self.layout.dims
+        forms = {name: _form(store) for name, store in self.stores.items()}
+        if len(set(forms.values())) > 1:
+            raise InputError(
+                f'One network cannot take both domains: {forms}. Give them the same `crop`, '
+                'or extract the features of both with one backbone.'
+            )
+        return super().channels
 
     @property
     def digest(self) -> str:
@@ -108,7 +142,7 @@ class DomainData(Data):
 
     @property
     def classes_in_play(self) -> Any:
-        return list(self.numbers[self._domain('test')].items())
+        return list(self.labels[self._domain('test')].numbers.items())
 
     def actions(self) -> tuple[list[str], np.ndarray]:
         clips, known = self.test, list(map(str, self.known))
@@ -125,14 +159,14 @@ class DomainData(Data):
         return {name for clips in wholes for name in clips[clips.copies_of(test)].names}
 
     def facts(self) -> dict[str, Any]:
-        labels = list(self.numbers[self._domain('train')].items())
+        labels = list(self.labels[self._domain('train')].numbers.items())
         others = {side: self.sides.get(side) for side in ('target', 'held')}
         return dict(super().facts(), labels=labels, spans=self.spans, **others)
 
     def _domain(self, side: str) -> str:
         return self.sides[side].partition(':')[0]
 
-    def _open(self, store: str, layout: Any = None, labels: Any = None, **options: Any) -> Any:
+    def _open(self, store: str, layout: Any = None, **options: Any) -> Any:
         if self.layout.name == 'frame':
             return open_videos(store, frames=self.frames, spans=self.spans, **options)
         if options:
@@ -141,14 +175,6 @@ class DomainData(Data):
                 'Its settings are: store, layout, labels.'
             )
         return open_store(store, layout or self.layout)
-
-    def _numbers(self, domain: str) -> dict[Any, int]:
-        """The class, from 0, of each known label of a domain."""
-        named = {n: [n, k] if isinstance(n, str) else n for k, n in enumerate(self.known)}
-        labels = self.domains[domain].get('labels') or named
-        own = (labels.get(name, []) for name in self.known)
-        lists = (each if isinstance(each, list | tuple) else [each] for each in own)
-        return {label: k for k, each in enumerate(lists) for label in each}
 
     def _unlabelled(self, side: str) -> Clips:
         domain, _, subset = self.sides[side].partition(':')
@@ -165,14 +191,14 @@ class DomainData(Data):
         return Clips(self.stores[domain], ids, labels, self.people, self.layout, domain)
 
     def _labelled(self, side: str, clips: Clips) -> Clips:
-        numbers = self.numbers[self._domain(side)]
         labels = [clips.store.labels[clip] for clip in clips.ids]
         if None in labels:
             raise InputError(
                 f'{clips.store.path}: {clips.names[labels.index(None)]} has no label, which the '
                 f'side `{side}` needs. Label it, or use {self.sides[side]} as the `target`.'
             )
-        return replace(clips, labels=np.array([numbers.get(label, UNKNOWN) for label in labels]))
+        self.labels[clips.domain].check(clips.store)
+        return replace(clips, labels=self.labels[clips.domain].classes(labels))
 
     def _apart(self, side: str, *others: str) -> Clips:
         """A side's clips, less the copies of the other sides' clips."""

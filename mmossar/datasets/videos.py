@@ -134,6 +134,11 @@ def open_videos(place: str | Path, **reading: Any) -> ClipStore | VideoStore:
 
     ``reading`` holds the settings of ``VideoStore``, which features do not need.
     """
+    known = list(inspect.signature(VideoStore).parameters)[3:]
+    if unknown := reading.keys() - {'frames', 'spans', *known}:
+        raise InputError(
+            f'A domain of videos has no `{min(unknown)}`. Its reader takes: {", ".join(known)}.'
+        )
     path = locate(place)
     if is_store(path):
         store = ClipStore(path)
@@ -142,9 +147,4 @@ def open_videos(place: str | Path, **reading: Any) -> ClipStore | VideoStore:
         return store
     if (path / JOURNAL).exists():
         raise InputError(f'{path} is not finished. Wait for `mmossar extract`, or run it again.')
-    known = list(inspect.signature(VideoStore).parameters)[3:]
-    if unknown := reading.keys() - {'frames', 'spans', *known}:
-        raise InputError(
-            f'A domain of videos has no `{min(unknown)}`. Its reader takes: {", ".join(known)}.'
-        )
     return VideoStore(path, **reading)

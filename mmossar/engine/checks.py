@@ -2,7 +2,7 @@
 
 import inspect
 import logging
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from mmengine import Config
@@ -54,8 +54,8 @@ def check_config(cfg: Config) -> None:
     if not cfg.method.get('streams') or 'head' not in cfg.method:
         raise InputError("Set method.streams to a list such as ['joint'], and method.head.")
     loop = {k: v for k, v in cfg.train_cfg.items() if k not in ('by_epoch', 'min_steps')}
-    _check_settings('train_cfg', EpochBasedTrainLoop, loop)
-    _check_settings('randomness', set_random_seed, cfg.randomness)
+    check_settings('train_cfg', EpochBasedTrainLoop, loop)
+    check_settings('randomness', set_random_seed, cfg.randomness)
     _check_parts('optim_wrapper', OPTIM_WRAPPERS, {'type': 'OptimWrapper', **cfg.optim_wrapper})
     amount('optim_wrapper.optimizer.lr', cfg.optim_wrapper.get('optimizer', {}).get('lr'))
     if cfg.get('log_level', 'INFO') not in logging.getLevelNamesMapping():
@@ -80,15 +80,19 @@ def _check_parts(where: str, registry: Registry, parts: Any) -> None:
                 f'Choose from: {", ".join(sorted(registry.module_dict))}.'
             )
         its_own = 'type', 'priority', 'convert_to_iter_based', 'constructor', 'paramwise_cfg'
-        _check_settings(where, part, {k: v for k, v in settings.items() if k not in its_own})
+        check_settings(where, part, {k: v for k, v in settings.items() if k not in its_own})
 
 
-def _check_settings(where: str, part: Any, settings: Mapping[str, Any]) -> None:
+def check_settings(
+    where: str, part: Any, settings: Mapping[str, Any], taken: Collection[str] = ()
+) -> None:
+    """Refuse a setting that a part lacks, or that is ``taken`` from elsewhere in the config."""
     names: list[str] = []
     for each in getattr(part, '__mro__', [part]):  # A class may pass **kwargs on to its bases.
         parameters = inspect.signature(each).parameters.values()
         names += [p.name for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
         if all(p.kind != p.VAR_KEYWORD for p in parameters):
             break
+    names = [name for name in dict.fromkeys(names) if name not in taken]
     if unknown := [key for key in settings if key not in names]:
         raise InputError(f'{where} has no `{unknown[0]}`. Its settings are: {", ".join(names)}.')

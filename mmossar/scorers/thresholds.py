@@ -4,9 +4,13 @@ A registered rule is given what it names of ``target``, the scores of the unlabe
 training clips, and ``held``, those of known clips that were kept out of training.
 """
 
+import math
+from numbers import Real
+
 import torch
 from torch import Tensor
 
+from mmossar.errors import InputError
 from mmossar.registry import THRESHOLDS
 from mmossar.scorers import calibration
 from mmossar.settings import amount
@@ -36,6 +40,8 @@ def otsu(target: Tensor) -> float:
 @THRESHOLDS.register_module()
 def constant(at: float = 0.0) -> float:
     """A stated threshold. At 0, the scorer ``Margin`` follows its method's own rule."""
+    if not isinstance(at, Real) or not math.isfinite(at):
+        raise InputError(f'The threshold is set `at` {at!r}. Give a number.')
     return at
 
 

@@ -50,8 +50,7 @@ class FrameTransform(nn.Module):
     takes = VIDEO
 
     def forward(self, batch: Batch) -> Batch:
-        clips = batch.poses if batch.poses.is_floating_point() else batch.poses / 255
-        return replace(batch, poses=torch.stack([self.change(clip) for clip in clips]))
+        return replace(batch, poses=torch.stack([self.change(clip) for clip in batch.floats]))
 
     def change(self, clip: Tensor) -> Tensor:
         raise NotImplementedError

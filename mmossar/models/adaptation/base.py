@@ -46,7 +46,7 @@ class SpanRecognizer(MultiStream):
         if frames % self.spans:
             raise InputError(
                 f'The transforms give {frames} frames, which do not make {self.spans} equal spans. '
-                'Change `data.spans` or the number of frames.'
+                'Change `data.spans`, or `data.frames`, or the `frames` that a transform states.'
             )
         # Each span is a clip of its own, so that no order leaks from one into the next.
         poses = batch.poses.unflatten(2, (self.spans, -1)).transpose(1, 2).flatten(0, 1)

@@ -11,6 +11,7 @@ from mmengine import print_log
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
+from mmossar.errors import InputError
 from mmossar.models.adaptation.base import SpanRecognizer
 from mmossar.models.adaptation.contrastive import (
     OrderPrediction,
@@ -89,6 +90,8 @@ class COLOSEO(SpanRecognizer):
         self.source_temp, self.keep_contrast = source_temp, keep_contrast
         self.freeze_norm, self.stage = freeze_norm, 0
 
+        if not isinstance(projection, Sequence) or len(projection) != 2:
+            raise InputError(f'method.projection is {projection!r}. Give two widths: [512,512].')
         width = self.head_width
         self.aggregator = two_layers(self.spans * width, width, width)
         self.projection = two_layers(width, *projection)

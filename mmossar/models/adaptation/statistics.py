@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
+from mmossar.errors import InputError
 from mmossar.models.adaptation.trunk import Baseline, Step
 from mmossar.registry import RECOGNIZERS
 from mmossar.settings import amount
@@ -61,6 +62,11 @@ class AdaBN(Baseline):
 
     def loss(self, batch: Batch) -> dict[str, Tensor]:
         assert batch.target is not None
+        if self.spans * min(batch.total, batch.target.total) < 2:
+            raise InputError(
+                'AdaBN has no statistics of one clip in one span. '
+                'Raise `data.spans` or `batch_size`, or give each domain more clips.'
+            )
         with torch.no_grad():
             self.shared(*self.features(batch.target))
         momenta = {part: part.momentum for part in self.modules() if isinstance(part, _BatchNorm)}
