@@ -7,8 +7,7 @@ import numpy as np
 
 from mmossar.errors import InputError
 from mmossar.structures import UNKNOWN
-
-SHOWN = 30
+from mmossar.text import listed
 
 
 class Labels:
@@ -53,7 +52,6 @@ class Labels:
             sought = [label for label, k in self.numbers.items() if k in absent]
             raise InputError(
                 f'{store.path} has no clip of the known classes {[self.known[k] for k in absent]}: '
-                f'none is labelled any of {sought}. Its labels are: {", ".join(present[:SHOWN])}'
-                f'{", ..." * (len(present) > SHOWN)}. Mend {self.where}, which takes [] for a '
-                'class that the domain lacks.'
+                f'none is labelled any of {sought}. Its labels are: {listed(present)}. '
+                f'Mend {self.where}, which takes [] for a class that the domain lacks.'
             )
