@@ -1,24 +1,15 @@
 import re
-import shlex
 import subprocess
 import sys
 from pathlib import Path
 
+from pages import ROOT, blocks, commands
+
 import mmossar
 from mmossar.cli import main
 
-TUTORIAL = Path(__file__).parents[1] / 'docs' / 'tutorial.md'
 SHORTER = ['--cfg-options', 'train_cfg.min_steps=40', 'train_cfg.max_epochs=1', 'batch_size=16']
 ALONE = 'import sys; sys.modules.update(mmossar=None, torch=None)\n'
-
-
-def blocks():
-    return re.findall(r'^```(\w+)\n(.*?)^```', TUTORIAL.read_text(), re.MULTILINE | re.DOTALL)
-
-
-def words(command):
-    """Split a command and expand its patterns, as a shell would."""
-    return [str(m) for word in shlex.split(command) for m in sorted(Path().glob(word)) or [word]]
 
 
 def pattern(shown):
@@ -32,13 +23,14 @@ def pattern(shown):
 
 def test_the_tutorial_runs_as_written(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    *steps, (_, deployed), _ = blocks()
+    *steps, (_, deployed), _ = blocks(ROOT / 'docs/tutorial.md')
     ran = []
     for kind, block in steps:
+        assert kind in ('python', 'console')
         if kind == 'python':
             exec(block, {})
         for command, shown in re.findall(r'\$ mmossar (.*)\n([^$]*)', block):
-            args = words(command)
+            [(_, args)] = commands(command)
             capsys.readouterr()
             assert main(args + SHORTER * (args[0] == 'fit')) == 0, command
             ran.append(args[0])
