@@ -240,6 +240,13 @@ def test_the_features_climb_the_loss_that_their_adversary_descends(method, term)
     assert loss_after(trains_features=False) < 0 < loss_after(trains_features=True)
 
 
+def test_ovanets_judges_have_unit_length_in_every_term():
+    model, labels, spans = network('ovanet').eval(), torch.arange(8) % 4, torch.randn(2, 8, 3, 12)
+
+    assert_close(model.terms(labels, *spans), model.terms(labels, *spans))
+    assert_close(model.head.judges.weight.norm(dim=1), torch.ones(8))
+
+
 def test_adabn_keeps_the_targets_statistics_alone():
     model, (source, target) = network('adabn'), torch.randn(2, 8, 3, 12)
 

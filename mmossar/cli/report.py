@@ -9,7 +9,7 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument(
         '--baseline',
         metavar='METHOD',
-        help='what to compare with: a method, or METHOD+SCORER (default: softmax)',
+        help='what to compare with: a method, or METHOD+SCORER (default: softmax, or source_only)',
     )
     parser.add_argument('--out', type=Path, metavar='FOLDER', help='default: DIR/report')
 

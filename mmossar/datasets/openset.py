@@ -66,8 +66,8 @@ class OpenSetData(Data):
 
     @cached_property
     def train(self) -> Clips:
-        store, clips = self.store, self._clips(self.sides['train'], self.known)
-        clips = clips[~np.isin(store.originals[clips.ids], store.originals[self.test.ids])]
+        clips = self._clips(self.sides['train'], self.known)
+        clips = clips[~clips.copies_of(self.test)]
         if absent := [label for i, label in enumerate(self.known) if i not in clips.labels]:
             raise InputError(
                 f'{self.store.path} has no clip of the known classes {absent} in its subset '

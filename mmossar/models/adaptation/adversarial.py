@@ -93,5 +93,10 @@ class OSBP(Baseline):
 
     head_type = ExtraClassHead
 
+    def __init__(self, *, reversal: float = 1.0, **settings: Any) -> None:
+        super().__init__(**settings)
+        self.reversal = amount('method.reversal', reversal)
+
     def align(self, step: Step) -> dict[str, Tensor]:
-        return dict(boundary=boundary_loss(self.head.fc(reverse(step.dropped[step.source :], 1))))
+        target = reverse(step.dropped[step.source :], self.reversal)
+        return dict(boundary=boundary_loss(self.head.fc(target)))

@@ -54,8 +54,8 @@ class SourceOnly(SpanRecognizer):
         pooled = self.join(parts)
         dropped, n = self.dropout(pooled), len(labels)
         step = Step(n, labels, spans, parts, pooled, dropped, self.head(dropped))
-        own = {name: self.strength * term for name, term in self.align(step).items()}
-        return dict(head=self.head.loss(step.logits[:n], dropped[:n], labels), **own)
+        terms = dict(head=self.head.loss(step.logits[:n], dropped[:n], labels))
+        return terms | {name: self.strength * term for name, term in self.align(step).items()}
 
     def align(self, step: Step) -> dict[str, Tensor]:
         """The method's weighted losses, beyond the head's on the source."""
