@@ -316,6 +316,13 @@ def test_a_first_stage_is_not_tested(method, config):
         evaluate(cfg, f'{cfg.work_dir}/{LAST}')
 
 
+def test_a_run_remembers_the_clips_that_its_starting_weights_saw(config):
+    start = {'load_from': str(train(config('dann', 'first')))}
+    final = train(config('dann', options={**start, 'data.protocols.move.target': 'old:test'}))
+
+    assert set(Checkpoint.load(start['load_from']).clips) < set(Checkpoint.load(final).clips)
+
+
 def test_each_rule_sets_the_threshold_from_its_own_side(config, motions):
     held = {'data.protocols.move.held': 'old:test'}
     cfg = config('source_only', options={**held, 'method.head.std': 1, 'optim_wrapper': ADAM})

@@ -4,12 +4,12 @@ _otsu = {**_quick, 'scorer.threshold': dict(type='otsu')}
 
 # The backbone starts from scratch here, and at their published strengths most baselines then fail
 # to learn the classes. These strengths, and COLOSEO's live statistics, were chosen on utd_to_msr.
-_strengths = dict(
-    dann=0.01, jan=0.1, adabn=1, mcd=0.1, osbp=0.01, ta2n=0.01, ta3n=0.01, cevt=0.01, ovanet=0.1
-)
+_strengths = dict(dann=0.01, jan=0.1, adabn=1, ta2n=0.01, ta3n=0.01, cevt=0.01, ovanet=0.1)
+_reversals = dict(mcd=0.1, osbp=0.01)
 _steps = {'train_cfg.min_steps': 400}
-_tuned = {name: {**_steps, 'method.strength': value} for name, value in _strengths.items()}
-_tuned['source_only'] = _steps
+_tuned = dict(source_only=_steps)
+_tuned |= {name: {**_steps, 'method.strength': value} for name, value in _strengths.items()}
+_tuned |= {name: {**_steps, 'method.reversal': value} for name, value in _reversals.items()}
 _coloseo = {'train_cfg.min_steps': 260, 'method.freeze_norm': False}
 _tuned['coloseo_e'] = _tuned['coloseo'] = _coloseo
 _skeletons = dict(
@@ -37,7 +37,7 @@ _within = dict(_videos, protocols='arid_to_arid', splits='four')
 studies = dict(
     skeletons=dict(
         _skeletons,
-        methods=['source_only', *_strengths, 'coloseo_e', 'coloseo', 'tempo', 'tempo_adapt'],
+        methods=[*_tuned, 'tempo', 'tempo_adapt'],
         options=_otsu,
         options_for=_tuned,
     ),

@@ -3,7 +3,7 @@
 import inspect
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
@@ -56,12 +56,14 @@ class Experiment:
         data: Its data set.
         model: The recognizer's settings, less the number of coordinates.
         training: Everything in the config that decides the trained weights.
+        inherited: The names of the clips that the starting weights were trained on.
     """
 
     cfg: Config
     data: Data
     model: dict[str, Any]
     training: dict[str, Any]
+    inherited: list[str] = field(default_factory=list)
 
     def build_model(self, initialise: bool = True) -> MultiStream:
         """Build the recognizer on the device, with the seed's weights or its pretrained ones.

@@ -110,12 +110,13 @@ class Runner(mmengine.runner.Runner):
 
     def checkpoint(self, **parts: Any) -> Checkpoint:
         data = self.experiment.data
+        seen = self.experiment.inherited + data.train.names
         return Checkpoint(
             self.experiment.training,
             self.experiment.model,
             data.digest,
             state_dict=self.network.state_dict(),
-            clips=data.train.names + (data.target.names if data.target else []),
+            clips=list(dict.fromkeys(seen + (data.target.names if data.target else []))),
             stage=self.stage,
             **parts,
         )

@@ -61,12 +61,14 @@ def set_up(
     for path, progress in saved:
         _check_same_run(experiment, progress, path)
         load_weights(network, progress.state_dict, path)
+        experiment.inherited.extend(progress.clips)
         return experiment, network, progress
     if cfg.get('load_from'):
         start = Checkpoint.load(cfg.load_from)
         check_unseen(experiment, start, cfg.load_from)
         check_network(experiment, start, cfg.load_from, ignore=['head'])
         load_weights(network, start.state_dict, cfg.load_from)
+        experiment.inherited.extend(start.clips)
     if cfg.get('official_weights'):
         _load_official(network, cfg.official_weights, len(experiment.data.known))
     return experiment, network, None
