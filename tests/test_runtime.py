@@ -1,3 +1,4 @@
+import copy
 import json
 import pickle
 import subprocess
@@ -82,6 +83,14 @@ def test_a_model_is_the_same_from_its_file_its_graph_and_a_pickle(model, saved, 
     assert (loaded.weights, bare.weights) == (b'opaque', b'')
     loaded.save(tmp_path / 'again')
     assert (tmp_path / 'again').read_bytes() == saved.read_bytes()
+
+
+def test_batches_that_run_side_by_side_keep_their_answers_and_order(model, clips):
+    many = [clip[..., : 3 + n % 9, :, :] * (1 + n) for n in range(20) for clip in clips]
+    side_by_side = copy.copy(model)
+    side_by_side.session.workers = 4
+
+    assert side_by_side.predict(many) == [model.predict([clip])[0] for clip in many]
 
 
 def test_a_failed_save_leaves_the_old_file(saved, monkeypatch):

@@ -1,7 +1,9 @@
 """A model's ONNX graph, run on clean clips in batches."""
 
+import itertools
 import os
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +16,7 @@ INPUT = 'keypoints'
 OUTPUTS = ['class', 'score', 'known', 'usable', 'features']
 METADATA = 'mmossar'
 
+MAX_WORKERS = 8
 MAX_BATCH = 16  # clips
 MAX_VALUES = 2**20  # coordinates in a batch, unless one clip has more
 MAX_PADDING = 2  # a batch's longest clip over its shortest
@@ -51,6 +54,8 @@ class Graph:
         options = onnxruntime.SessionOptions()
         options.add_session_config_entry('session.load_model_format', 'ONNX')
         options.intra_op_num_threads = threads or _default_threads()
+        # The graph takes its clips one by one, and a small network cannot fill several cores.
+        self.workers = 1 if options.intra_op_num_threads else min(os.cpu_count() or 1, MAX_WORKERS)
         options.log_severity_level = 4  # Failures come back as exceptions.
         # Idle threads that spin would take the cores of a pose estimator beside us.
         options.add_session_config_entry('session.force_spinning_stop', '1')
@@ -76,11 +81,16 @@ class Graph:
 
     def __call__(self, clips: Sequence[np.ndarray]) -> list[Verdict]:
         """Judge poses [M, T, V, C] of any M and T."""
-        verdicts: dict[int, Verdict] = {}
-        for rows in batches([clip.shape for clip in clips]):
-            *columns, features = self.session.run(OUTPUTS, {INPUT: pad([clips[i] for i in rows])})
-            verdicts.update(zip(rows, map(Verdict, *(c.tolist() for c in columns), features)))
+        groups = list(batches([clip.shape for clip in clips]))
+        with ThreadPoolExecutor(self.workers) as pool:
+            each = pool.map if min(self.workers, len(groups)) > 1 else map
+            found = each(self._judge, ([clips[row] for row in rows] for rows in groups))
+            verdicts = dict(zip(itertools.chain(*groups), itertools.chain(*found)))
         return [verdicts[row] for row in range(len(clips))]
+
+    def _judge(self, clips: Sequence[np.ndarray]) -> list[Verdict]:
+        *columns, features = self.session.run(OUTPUTS, {INPUT: pad(clips)})
+        return list(map(Verdict, *(column.tolist() for column in columns), features))
 
 
 def _default_threads() -> int:
