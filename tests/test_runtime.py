@@ -1,4 +1,3 @@
-import copy
 import json
 import pickle
 import subprocess
@@ -85,12 +84,14 @@ def test_a_model_is_the_same_from_its_file_its_graph_and_a_pickle(model, saved, 
     assert (tmp_path / 'again').read_bytes() == saved.read_bytes()
 
 
-def test_batches_that_run_side_by_side_keep_their_answers_and_order(model, clips):
-    many = [clip[..., : 3 + n % 9, :, :] * (1 + n) for n in range(20) for clip in clips]
-    side_by_side = copy.copy(model)
+def test_batches_that_run_side_by_side_keep_their_answers_and_order(model, saved):
+    many = [act(n % 8, frames=10 + n % 7, seed=n) for n in range(70)]
+    side_by_side = mmossar.load(saved)
     side_by_side.session.workers = 4
 
-    assert side_by_side.predict(many) == [model.predict([clip])[0] for clip in many]
+    found, alone = side_by_side.predict(many), [model.predict([clip])[0] for clip in many]
+
+    assert labels(found) == labels(alone) and [each.score for each in found] == scores(alone)
 
 
 def test_a_failed_save_leaves_the_old_file(saved, monkeypatch):
