@@ -71,7 +71,7 @@ def test_only_what_changed_runs_again(tmp_path):
 def test_failed_and_crashed_jobs_are_named_and_stop_no_other(
     motions, tmp_path, refused, monkeypatch
 ):
-    (tmp_path / 'crash.py').write_text(
+    (tmp_path / 'exits.py').write_text(
         'import os\nfrom mmengine.hooks import Hook\nfrom mmengine.registry import HOOKS\n'
         '@HOOKS.register_module()\nclass CrashHook(Hook):\n'
         '    def before_train(self, runner):\n        os._exit(7)\n'
@@ -79,7 +79,7 @@ def test_failed_and_crashed_jobs_are_named_and_stop_no_other(
     monkeypatch.syspath_prepend(tmp_path)
     faults = dict(
         rpl={'optim_wrapper.optimizer.lr': 1e30},
-        arpl={'custom_imports.imports': ['crash'], 'custom_hooks': [dict(type='CrashHook')]},
+        arpl={'custom_imports.imports': ['exits'], 'custom_hooks': [dict(type='CrashHook')]},
     )
     grid = tiny.grid_file(tmp_path, motions, methods=['rpl', 'arpl', 'softmax'], options_for=faults)
 
