@@ -98,8 +98,8 @@ def train(cfg: Config, resume: bool = False, launcher: str = 'none') -> Path:
                 runner.train()
                 if stage + 1 == network.stages:
                     _finish(runner, work_dir)
-            # A copy is free of the hooks that this stage's DDP wrapper left on the parameters.
-            network, progress = copy.deepcopy(network), None
+                else:  # A copy is free of the hooks that DDP has left on the parameters.
+                    network, progress = copy.deepcopy(network), None
     return work_dir / FINAL
 
 
