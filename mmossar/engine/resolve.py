@@ -28,8 +28,6 @@ from mmossar.registry import (
 )
 from mmossar.scorers import Scorer
 
-RULE_SIDES = 'target', 'held'
-
 
 def plain(value: Any) -> Any:
     """A config's value as JSON would give it back, which is how checkpoints store it."""
@@ -45,6 +43,12 @@ def plain(value: Any) -> Any:
 def without_rule(scorer: Mapping[str, Any]) -> dict[str, Any]:
     """A scorer's own settings. Its ``threshold`` is the engine's to set."""
     return {key: value for key, value in scorer.items() if key != 'threshold'}
+
+
+def sides_read_by(rule: Mapping[str, Any]) -> list[str]:
+    """The sides of the data whose scores a threshold's rule asks for."""
+    asked = inspect.signature(THRESHOLDS.part_of(rule)).parameters
+    return [side for side in ('target', 'held') if side in asked]
 
 
 @dataclass(frozen=True)
@@ -95,7 +99,7 @@ class Experiment:
         rule = settings.get('threshold') or ('target' in self.data.sides and dict(type='otsu'))
         if not rule:
             return None
-        needs = inspect.signature(THRESHOLDS.part_of(rule)).parameters.keys() & set(RULE_SIDES)
+        needs = sides_read_by(rule)
         if lacking := needs - self.data.sides.keys():
             raise InputError(
                 f'The threshold {rule["type"]} needs the side `{min(lacking)}`, which '

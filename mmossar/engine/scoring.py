@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from mmossar.engine.extract import extract
-from mmossar.engine.resolve import RULE_SIDES, Experiment
+from mmossar.engine.resolve import Experiment, sides_read_by
 from mmossar.models.recognizers import MultiStream
 from mmossar.registry import THRESHOLDS
 from mmossar.scorers import Scorer
@@ -48,5 +48,5 @@ def threshold_of(scorer: Scorer, settings: Mapping[str, Any], sides: Sides) -> f
     rule = sides.experiment.rule(settings)
     if rule is None:
         return None
-    scores = {side: scorer(sides[side])[1] for side in RULE_SIDES if side in sides}
+    scores = {side: scorer(sides[side])[1] for side in sides_read_by(rule)}
     return float(THRESHOLDS.build(rule, **scores))
