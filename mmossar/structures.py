@@ -21,6 +21,11 @@ def send(tensor: Tensor, device: torch.device | str) -> Tensor:
     return tensor.to(device, non_blocking=tensor.is_cpu)
 
 
+def as_floats(values: Tensor) -> Tensor:
+    """A video's bytes as 0..1. Any other input stays as it is."""
+    return values if values.is_floating_point() else values / 255
+
+
 @dataclass(frozen=True)
 class Batch:
     """Clips padded to one length. A missing joint, person or frame is zero.
@@ -52,7 +57,7 @@ class Batch:
     @property
     def floats(self) -> Tensor:
         """``poses``, with a video's bytes as 0..1."""
-        return self.poses if self.poses.is_floating_point() else self.poses / 255
+        return as_floats(self.poses)
 
     def to(self, device: torch.device) -> 'Batch':
         poses, lengths, labels = (send(x, device) for x in (self.poses, self.lengths, self.labels))

@@ -9,12 +9,13 @@ from torch import Tensor, nn
 from mmossar.datasets.places import locate
 from mmossar.errors import InputError
 from mmossar.extras import optional
+from mmossar.structures import as_floats
 from mmossar.tensors import load_tensors
 
 
 def unit(clips: Tensor) -> Tensor:
     """Turn clips [N, 1, T, H, W, 3] of bytes, or in 0..1, into [N, T, H, W, 3] in 0..1."""
-    return clips[:, 0] if clips.is_floating_point() else clips[:, 0] / 255
+    return as_floats(clips[:, 0])
 
 
 def load_weights(network: nn.Module, place: str, heads: Iterable[str], remedy: str) -> None:
