@@ -1,14 +1,13 @@
 import os
-import resource
 import shutil
 import signal
 import subprocess
 import sys
-from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 import pytest
+from full_disk import room_for
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from rawfiles import motion, write_skeleton
@@ -65,16 +64,6 @@ def stop_at(action, raw, out, layout=None):
     with pytest.raises(InputError, match=f'A{action:03}.skeleton is damaged'):
         prepare(raw, out, layout)
     record(raw, action)
-
-
-@contextmanager
-def disk_of(size):
-    before = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
-    try:
-        yield
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, before)
 
 
 PAUSED = """
@@ -134,7 +123,7 @@ def test_a_second_writer_says_that_it_waits(raw, out, tmp_path):
 def test_a_full_disk_is_named_and_the_work_is_kept(raw, out, resumed, capsys):
     old = prepare(min(raw.iterdir()), out)
 
-    with disk_of(int(4.5 * old[0].nbytes)):
+    with room_for(int(4.5 * old[0].nbytes)):
         status = main(['prepare', str(raw), '--out', str(out)])
 
     assert status == 1
@@ -147,7 +136,7 @@ def test_a_disk_that_fills_at_the_index_loses_nothing(tmp_path, out, resumed):
     for action in (1, 2):
         record(tmp_path / 'raw', action, frames=1)
 
-    with disk_of(700), pytest.raises(OSError, match=r'store\.json cannot be written'):
+    with room_for(700), pytest.raises(OSError, match=r'store\.json cannot be written'):
         prepare(tmp_path / 'raw', out)
 
     assert not (out / INDEX).exists()

@@ -1,9 +1,7 @@
 """A kill, a full disk or a second writer leaves the old file or the new, and nothing between."""
 
-import contextlib
 import multiprocessing
 import os
-import resource
 import signal
 import subprocess
 import sys
@@ -13,6 +11,7 @@ import numpy as np
 import pytest
 import tiny
 import torch
+from full_disk import room_for
 from postures import make_model
 
 from mmossar.benchmark.report import write_report
@@ -47,17 +46,6 @@ every_writer = pytest.mark.parametrize('name', WRITERS)
 
 def files(folder, pattern='*'):
     return {path: path.read_bytes() for path in folder.rglob(pattern) if path.is_file()}
-
-
-@contextlib.contextmanager
-def room_for(size):
-    """Writing fails past this size of a file, just as it does on a full disk."""
-    before = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
-    try:
-        yield
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, before)
 
 
 @every_writer
