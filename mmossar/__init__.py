@@ -3,13 +3,14 @@
 import importlib
 from typing import Any
 
-__version__ = '0.1.0'
+__version__ = '0.2.0'
 
 _HOMES = dict(
-    InputError='mmossar.errors',
+    InputError='mmossar.utils.errors',
     Layout='mmossar.skeleton',
     Model='mmossar.runtime',
     adapt='mmossar.apis.adapt',
+    demo='mmossar.apis.demo',
     enroll='mmossar.apis.enroll',
     export='mmossar.apis.export',
     fit='mmossar.apis.fit',

@@ -6,9 +6,9 @@ A part says so in its attribute ``takes``. One that says nothing takes skeletons
 from collections.abc import Mapping
 from typing import Any
 
-from mmossar.errors import InputError
 from mmossar.registry import BACKBONES, TRANSFORMS
 from mmossar.skeleton import Layout
+from mmossar.utils.errors import InputError
 
 SKELETONS, VIDEO, FEATURES = 'skeletons', 'video', 'features'
 REMEDIES = {

@@ -1,35 +1,18 @@
 """Every registry. A part is one file and one decorator, such as ``@SCORERS.register_module()``."""
 
-import difflib
-import functools
-import importlib
 import inspect
-import pkgutil
 from collections.abc import Mapping
-from importlib.metadata import entry_points
 from typing import Any
 
 from mmengine import registry as root
 
-from mmossar.errors import InputError
+from mmossar.utils.errors import InputError
+from mmossar.utils.registry import LAYOUTS, READERS, PlainRegistry
 
 SCOPE = 'mmossar'
 
 
-@functools.cache
-def _import_package(name: str) -> None:
-    package = importlib.import_module(name)
-    for module in pkgutil.walk_packages(package.__path__, f'{name}.'):
-        importlib.import_module(module.name)
-
-
-@functools.cache
-def _import_plugins() -> None:
-    for plugin in entry_points(group='mmossar.plugins'):
-        plugin.load()
-
-
-class Registry(root.Registry):
+class Registry(root.Registry, PlainRegistry):
     """A registry that fills itself from every module of its packages, and from plugins.
 
     It builds registered names alone, whichever scope is current. It never imports a dotted
@@ -37,34 +20,10 @@ class Registry(root.Registry):
     """
 
     def __init__(self, name: str, *packages: str, parent: root.Registry | None = None) -> None:
-        super().__init__(name, parent=parent, scope=SCOPE)
+        root.Registry.__init__(self, name, parent=parent, scope=SCOPE)
         self.packages = packages
 
-    def import_from_location(self) -> None:
-        for package in self.packages:
-            _import_package(package)
-        _import_plugins()
-
-    def names(self) -> list[str]:
-        self.import_from_location()
-        return sorted(self.module_dict)
-
-    def name_of(self, name: str) -> str:
-        """Return the registered spelling of a name in any letter case."""
-        known = {key.lower(): key for key in self.names()}
-        key = name if name in self.module_dict else known.get(str(name).lower())
-        if key is None:
-            close = difflib.get_close_matches(str(name).lower(), known, n=1)
-            guess = f' Did you mean {known[close[0]]!r}?' if close else ''
-            raise InputError(
-                f'{name!r} is not among the {self.name}.{guess} `mmossar list {self.name}` '
-                'shows them; a part of your own needs its module in `custom_imports`.'
-            )
-        return key
-
-    def find(self, name: str) -> Any:
-        key = self.name_of(name)
-        return self.module_dict[key]
+    import_from_location = PlainRegistry.import_from_location
 
     def part_of(self, cfg: Any) -> Any:
         """Return the part that a dict of settings names."""
@@ -110,8 +69,6 @@ METRICS = Registry('metrics', 'mmossar.evaluation')
 DATASETS = Registry('datasets', 'mmossar.datasets')
 TRANSFORMS = Registry('transforms', 'mmossar.transforms')
 STREAMS = Registry('streams', 'mmossar.transforms')
-READERS = Registry('readers', 'mmossar.formats')
-LAYOUTS = Registry('layouts', 'mmossar.skeleton')
 
 KINDS = {
     registry.name: registry

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 from scipy.io import savemat
 
-from mmossar.formats.smarthome import CLASSES as SMARTHOME_CLASSES
-from mmossar.formats.ucla import ACTIONS as UCLA_ACTIONS
+from mmossar.formats.readers.smarthome import CLASSES as SMARTHOME_CLASSES
+from mmossar.formats.readers.ucla import ACTIONS as UCLA_ACTIONS
 
 
 def write_dataset(name, folder, frames=14):

@@ -15,18 +15,19 @@ import tiny
 from fitted import KNOWN, NEW, acted
 
 import mmossar
-from mmossar.apis.ensemble import Ensemble
 from mmossar.benchmark import results
 from mmossar.benchmark.report.studies import measure_grid
 from mmossar.datasets.store import ClipStore, write_store
 from mmossar.datasets.synthetic import LAYOUT, synthetic_clips
 from mmossar.engine import checkpoint
 from mmossar.engine.config import override, read
+from mmossar.engine.ensemble import Ensemble
 from mmossar.engine.testing import evaluate
 from mmossar.engine.training import train
-from mmossar.files import write_json
-from mmossar.formats import read_clips, stored
+from mmossar.formats import read_clips
+from mmossar.formats import store as stored
 from mmossar.runtime import manifest
+from mmossar.utils.files import write_json
 
 FOLDER = Path(__file__).with_name('stored')
 ANSWERS = 'answers.json'

@@ -15,12 +15,12 @@ from torch.testing import assert_close
 
 import mmossar
 from mmossar import InputError, Layout
-from mmossar.apis.ensemble import Ensemble
-from mmossar.apis.export import package
 from mmossar.benchmark.scripts import moving
 from mmossar.cli import main
 from mmossar.datasets.store import write_store
 from mmossar.datasets.synthetic import LAYOUT, synthetic_clips
+from mmossar.deploy.package import package
+from mmossar.engine.ensemble import Ensemble
 from mmossar.models.adaptation.neighbours import ONE_WAY, cluster, spread
 from mmossar.scorers.thresholds import guarded_otsu, otsu
 from mmossar.skeleton.convert import convert
@@ -164,7 +164,7 @@ def test_a_model_of_another_recipe_with_numbers_for_labels_adapts():
 def test_two_people_in_a_flat_layout_of_ones_own_adapt():
     layout = Layout(list('abcde'), [0, 0, 1, 2, 0])
     pairs = [np.stack([clip, clip[::-1] + 1])[:, :, 3:8, :2] for clip in next(acted(range(10)))]
-    with mock.patch('mmossar.apis.folds.MEMBERS', 2):
+    with mock.patch('mmossar.engine.folds.MEMBERS', 2):
         old = mmossar.fit(pairs[:32], LABELS, layout, SUBJECTS, options=NO_STEPS, verbose=False)
 
     new = adapt(old, pairs[:32], site=pairs, layout=None)
@@ -243,7 +243,7 @@ def test_the_benchmark_measures_both_models_under_each_rule(tmp_path, capsys):
         *flags(NO_STEPS),
     ]
 
-    with mock.patch('mmossar.apis.folds.MEMBERS', 2):
+    with mock.patch('mmossar.engine.folds.MEMBERS', 2):
         moving.main(['--dataset', str(tmp_path / 'pair.py'), *words])
 
     rows = list(map(json.loads, (tmp_path / 'rows').read_text().splitlines()))

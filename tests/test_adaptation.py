@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from torch.testing import assert_close
 
 import mmossar
-from mmossar.apis.features import Features
+from mmossar.apis.extract import Features
 from mmossar.cli import main
 from mmossar.datasets.clips import TrainLoader
 from mmossar.datasets.store import write_store
@@ -23,12 +23,12 @@ from mmossar.engine.resolve import resolve
 from mmossar.engine.runner import Runner
 from mmossar.engine.testing import evaluate
 from mmossar.engine.training import train
-from mmossar.errors import InputError
 from mmossar.evaluation import open_set_metrics
 from mmossar.registry import RECOGNIZERS
 from mmossar.scorers.thresholds import otsu
 from mmossar.skeleton import Layout
 from mmossar.skeleton.convert import convert
+from mmossar.utils.errors import InputError
 
 EXACT = dict(rtol=0, atol=0)
 SMALL = {'backbone.widths': [16], 'backbone.strides': [2]}

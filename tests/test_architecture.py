@@ -61,7 +61,7 @@ def graph():
 
 
 def test_imports_point_down_the_table_in_the_docs(graph):
-    assert 'mmossar.errors' in graph['mmossar.cli']
+    assert 'mmossar.utils.errors' in graph['mmossar.cli']
     assert upward(graph) == []
 
 

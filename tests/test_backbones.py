@@ -15,7 +15,6 @@ from torch.nn import functional as F
 from torch.testing import assert_close
 
 from mmossar.engine.config import fragment, shipped
-from mmossar.errors import InputError
 from mmossar.kinds import SKELETONS
 from mmossar.models.backbones import ctrgcn
 from mmossar.models.backbones.layers import Temporal
@@ -23,6 +22,7 @@ from mmossar.models.backbones.norm import Copies, Norm
 from mmossar.models.backbones.official import import_official
 from mmossar.registry import BACKBONES, LAYOUTS
 from mmossar.skeleton import Layout
+from mmossar.utils.errors import InputError
 
 FRAGMENTS = [name for name in shipped('_base_/backbones') if name.endswith('_small')]
 SMALL = {cfg['type']: cfg for cfg in (fragment('backbones', name).backbone for name in FRAGMENTS)}

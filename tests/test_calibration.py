@@ -5,8 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mmossar import InputError, Layout
-from mmossar.apis.folds import ALWAYS_SEEN, MEMBERS, deal, make_folds
 from mmossar.datasets.synthetic import LAYOUT, synthetic_clips
+from mmossar.engine.folds import ALWAYS_SEEN, MEMBERS, deal, make_folds
 from mmossar.formats import Clip
 from mmossar.scorers.calibration import NETWORK_SHARE, as_if_averaged, clips_needed, threshold
 

@@ -8,10 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from videofiles import number_of, numbered, write_video
 
-from mmossar.datasets import decode
-from mmossar.datasets.decode import Video
 from mmossar.datasets.frames import Segment, by_span, evenly
-from mmossar.errors import InputError
+from mmossar.formats.video import decode
+from mmossar.formats.video.decode import Video
+from mmossar.utils.errors import InputError
 
 UNEVEN = np.cumsum(np.random.default_rng(0).integers(1, 9, 90))
 # How each is written, and whether it can be read by seeking.

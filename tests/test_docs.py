@@ -35,8 +35,8 @@ from mmossar.engine.config import OTHER_KEYS, TRAINING_KEYS, fragment, join, ove
 from mmossar.engine.resolve import resolve
 from mmossar.engine.testing import choose_scorers, evaluate
 from mmossar.engine.training import train
-from mmossar.errors import InputError
 from mmossar.registry import KINDS, METRICS, MODELS, RECOGNIZERS, SCORERS
+from mmossar.utils.errors import InputError
 
 CONFIG = 'crossmax_ctrgcn_small_utd'
 PLACEHOLDERS = dict(

@@ -16,19 +16,19 @@ from torch.testing import assert_close
 
 import mmossar
 from mmossar import InputError, Layout
-from mmossar.apis.ensemble import Ensemble, unlabelled
-from mmossar.apis.export import package
-from mmossar.apis.graph.check import probes
-from mmossar.apis.graph.cleaning import clean
-from mmossar.apis.graph.tracing import trace
 from mmossar.cli import main
+from mmossar.deploy.cleaning import clean
+from mmossar.deploy.exporter import trace
+from mmossar.deploy.package import package
+from mmossar.deploy.parity import probes
 from mmossar.engine.checkpoint import Checkpoint
 from mmossar.engine.config import fragment
+from mmossar.engine.ensemble import Ensemble, unlabelled
 from mmossar.engine.resolve import resolve
 from mmossar.engine.testing import evaluate
 from mmossar.engine.training import train
 from mmossar.formats import as_clip
-from mmossar.formats.people import NO_BODY, require_body
+from mmossar.poses.people import NO_BODY, require_body
 from mmossar.registry import HEADS, RECOGNIZERS, SCORERS
 from mmossar.runtime.graph import pad
 

@@ -13,9 +13,9 @@ from matplotlib.colors import to_rgba
 from sklearn.metrics import roc_auc_score, silhouette_score
 
 from mmossar import visualization
-from mmossar.errors import InputError
 from mmossar.evaluation import open_set_metrics, roc_curve
 from mmossar.evaluation.metrics import area
+from mmossar.utils.errors import InputError
 from mmossar.visualization.embeddings import GREY
 from mmossar.visualization.scores import thinned
 

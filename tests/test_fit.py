@@ -26,16 +26,16 @@ from tiny import BACKBONES
 
 import mmossar
 from mmossar import InputError, Layout
-from mmossar.apis import members
-from mmossar.apis.ensemble import Ensemble, unlabelled
-from mmossar.apis.survey import survey
 from mmossar.benchmark.scripts import deployment
 from mmossar.cli import main
 from mmossar.datasets.store import write_store
 from mmossar.datasets.synthetic import ACTIONS, LAYOUT, data_settings
+from mmossar.engine import members
 from mmossar.engine.config import fragment
+from mmossar.engine.ensemble import Ensemble, unlabelled
 from mmossar.engine.resolve import resolve
-from mmossar.formats.people import NO_BODY
+from mmossar.engine.training_data import survey
+from mmossar.poses.people import NO_BODY
 from mmossar.registry import SCORERS
 from mmossar.scorers import Scorer
 from mmossar.scorers.calibration import as_if_averaged, threshold

@@ -21,11 +21,13 @@ from rawfiles import (
     write_utd,
 )
 
-from mmossar.errors import InputError
-from mmossar.formats import Clip, bounded, ntu, read_clips, reader, reading
-from mmossar.formats.clip import MAX_PEOPLE
-from mmossar.formats.ntu_missing import MISSING
+from mmossar.formats import Clip, read_clips, reader, reading
+from mmossar.formats.readers import ntu
+from mmossar.formats.readers.ntu_missing import MISSING
+from mmossar.formats.safe import bounded
+from mmossar.poses.clip import MAX_PEOPLE
 from mmossar.registry import READERS
+from mmossar.utils.errors import InputError
 
 NTU_FILE = 'S001C001P001R001A001.skeleton'
 SMARTHOME_FILE = 'Cook.Stir_p15_r03_v16_c03.json'

@@ -5,10 +5,10 @@ import torch.nn.functional as F
 from method_vectors import load_vectors
 from torch.testing import assert_close
 
-from mmossar.errors import InputError
 from mmossar.models.recognizers.mining import disagreement, mine, whiten
 from mmossar.registry import HEADS, RECOGNIZERS
 from mmossar.structures import Batch, Epoch, Outputs
+from mmossar.utils.errors import InputError
 
 every_head = pytest.mark.parametrize('name', HEADS.names())
 WIDTH, CLASSES = 12, 4

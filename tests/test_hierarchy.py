@@ -10,7 +10,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from torch.nn import functional as F
 from torch.testing import assert_close
 
-from mmossar.errors import InputError
 from mmossar.models.backbones.hdgcn import HDGCN, PeakNorm
 from mmossar.models.backbones.hyperformer import Hyperformer
 from mmossar.models.backbones.norm import Copies
@@ -18,6 +17,7 @@ from mmossar.models.backbones.official import import_official
 from mmossar.registry import LAYOUTS
 from mmossar.skeleton import Layout
 from mmossar.skeleton.hierarchy import body_parts, hops, level_links, levels
+from mmossar.utils.errors import InputError
 
 NTU = Layout.of('ntu25')
 CENTRES = {1: 'pelvis', 2: 'spine', 21: 'neck'}

@@ -23,12 +23,12 @@ from posefiles import (
 from rawfiles import motion, write_utd
 
 from mmossar.datasets.prepare import prepare
-from mmossar.errors import InputError
 from mmossar.formats import as_clip, read_frames, read_inputs, read_labelled
-from mmossar.formats.clip import NO_FRAMES, NOBODY
 from mmossar.formats.reader import PoseReader
+from mmossar.poses.clip import NO_FRAMES, NOBODY
 from mmossar.registry import READERS
 from mmossar.skeleton import Layout
+from mmossar.utils.errors import InputError
 
 FORMATS = [name for name in READERS.names() if issubclass(READERS.find(name), PoseReader)]
 every_format = pytest.mark.parametrize('name', FORMATS)
@@ -194,7 +194,7 @@ def test_reading_loads_no_heavy_library(tmp_path):
 
     modules = subprocess.check_output([sys.executable, '-c', script, tmp_path], text=True).split()
 
-    assert 'mmossar.formats.columns' in modules
+    assert 'mmossar.formats.readers.csv' in modules
     assert not {'torch', 'scipy', 'sklearn'} & set(modules)
 
 

@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mmossar.errors import InputError
 from mmossar.registry import LAYOUTS
 from mmossar.skeleton import Layout
 from mmossar.skeleton.convert import convert
+from mmossar.utils.errors import InputError
 
 BODIES = [name for name in LAYOUTS.names() if len(Layout.of(name).joints) > 1]
 ARMS = dict(joints=['neck', 'left_hand', 'right_hand'], parents=[0, 0, 0])

@@ -23,9 +23,10 @@ from scipy.io import savemat
 
 import mmossar
 from mmossar import InputError, Layout
-from mmossar.formats import bounded, read_clips, read_frames, read_inputs
-from mmossar.formats.matlab import read_matrix
-from mmossar.tensors import load_tensors
+from mmossar.datasets.tensors import load_tensors
+from mmossar.formats import read_clips, read_frames, read_inputs
+from mmossar.formats.safe import bounded
+from mmossar.formats.safe.matlab import read_matrix
 
 MEMORY = 2**25  # bytes that a refusal may take
 SWELLING = 2 * MEMORY

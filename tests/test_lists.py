@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from videofiles import number_of, numbered, write_frames, write_video
 
 from mmossar.datasets.videos import VideoStore, open_videos
-from mmossar.errors import InputError
+from mmossar.utils.errors import InputError
 
 
 def opened(folder, text, name='train.txt', **reading):

@@ -5,12 +5,12 @@ import torch
 from method_vectors import load_vectors
 from torch.testing import assert_close
 
-from mmossar.errors import InputError
 from mmossar.models.heads import Head
 from mmossar.models.losses.evidential import hsic
 from mmossar.models.losses.mmd import CrossMMD, squared_distances
 from mmossar.registry import LOSSES
 from mmossar.structures import Outputs
+from mmossar.utils.errors import InputError
 
 every_loss = pytest.mark.parametrize('name', LOSSES.names())
 WIDTH, CLASSES = 8, 4

@@ -5,9 +5,9 @@ from hypothesis import strategies as st
 from method_vectors import load_vectors
 from sklearn import metrics as sk
 
-from mmossar.errors import InputError
 from mmossar.evaluation import open_set_metrics, oscr_curve, pr_curve, roc_curve
 from mmossar.registry import METRICS
+from mmossar.utils.errors import InputError
 
 repeatable = settings(derandomize=True, deadline=None, max_examples=100)
 

@@ -11,7 +11,7 @@ from rawfiles import motion, write_dataset, write_skeleton
 from mmossar.cli import main
 from mmossar.datasets.prepare import open_store, prepare, summary
 from mmossar.datasets.store import ClipStore
-from mmossar.errors import InputError
+from mmossar.utils.errors import InputError
 
 
 def record(folder, action, subject=1, seed=0):

@@ -18,7 +18,7 @@ from mmossar.cli import main
 from mmossar.engine.checkpoint import Checkpoint
 from mmossar.engine.launch import check_gpus
 from mmossar.engine.training import train
-from mmossar.errors import InputError
+from mmossar.utils.errors import InputError
 
 ROOT = Path(__file__).parents[1]
 ENVIRONMENT = dict(os.environ, PYTHON=sys.executable, OMP_NUM_THREADS='1', CUDA_VISIBLE_DEVICES='')

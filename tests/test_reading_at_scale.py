@@ -11,10 +11,10 @@ from numpy.testing import assert_array_equal
 from rawfiles import motion, write_skeleton
 
 from mmossar.benchmark.scripts import prepare_speed
-from mmossar.errors import InputError
 from mmossar.formats import read_clips
-from mmossar.formats.finding import find_files
+from mmossar.formats.discovery import find_files
 from mmossar.formats.words import Words
+from mmossar.utils.errors import InputError
 
 NTU_FILE = 'S001C001P001R001A001.skeleton'
 generated = settings(derandomize=True, deadline=None, database=None, max_examples=150)

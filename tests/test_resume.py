@@ -15,9 +15,10 @@ from rawfiles import motion, write_skeleton
 from mmossar.cli import main
 from mmossar.datasets.prepare import open_store, prepare
 from mmossar.datasets.store import JOURNAL, POSES, write_pieces
-from mmossar.errors import InputError
-from mmossar.formats import Clip, ntu
-from mmossar.formats.stored import INDEX, ClipStore
+from mmossar.formats import Clip
+from mmossar.formats.readers import ntu
+from mmossar.formats.store import INDEX, ClipStore
+from mmossar.utils.errors import InputError
 
 ACTIONS = [*range(1, 9)]
 
@@ -69,7 +70,7 @@ def stop_at(action, raw, out, layout=None):
 PAUSED = """
 import sys
 from mmossar.cli import main
-from mmossar.formats.ntu import NTU
+from mmossar.formats.readers.ntu import NTU
 
 def pausing(self, file, read=NTU.read):
     if 'A006' in file.name:

@@ -15,7 +15,6 @@ from sklearn.covariance import ledoit_wolf
 from torch.testing import assert_close
 
 from mmossar.benchmark.scripts import search_speed as speed
-from mmossar.errors import InputError
 from mmossar.evaluation import open_set_metrics
 from mmossar.registry import HEADS, SCORERS
 from mmossar.scorers import base, search
@@ -24,6 +23,7 @@ from mmossar.scorers.humpty import link
 from mmossar.scorers.mahalanobis import covariance
 from mmossar.scorers.openmax import fit_weibull
 from mmossar.structures import Outputs
+from mmossar.utils.errors import InputError
 
 every_scorer = pytest.mark.parametrize('name', SCORERS.names())
 either_form = pytest.mark.parametrize('form', ['release', 'paper'])

@@ -7,10 +7,11 @@ from statistics import median
 import pytest
 import torch
 
-from mmossar import memory
-from mmossar.benchmark import speed, speed_peak
-from mmossar.benchmark.speed_peer import load_peer
+from mmossar.benchmark.speed import peak as speed_peak
+from mmossar.benchmark.speed import training as speed
+from mmossar.benchmark.speed.peer import load_peer
 from mmossar.cli import main
+from mmossar.utils import memory
 
 PEERS = """
 import torch
@@ -164,7 +165,7 @@ def test_a_mistake_gives_one_message(words, message, capsys):
 def test_kept_memory_is_reused_without_page_faults():
     script = """
 import resource
-from mmossar.memory import keep_freed_memory
+from mmossar.utils.memory import keep_freed_memory
 
 def faults():
     bytearray(1 << 26)

@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from mmossar.datasets.store import INDEX, ClipStore, write_store
-from mmossar.errors import InputError
 from mmossar.formats import Clip
 from mmossar.skeleton import Layout
+from mmossar.utils.errors import InputError
 
 ARM = Layout(['shoulder', 'elbow', 'wrist'], [0, 0, 1])
 

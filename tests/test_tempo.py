@@ -13,7 +13,6 @@ from mmossar.engine.config import compose, override
 from mmossar.engine.resolve import resolve
 from mmossar.engine.testing import evaluate
 from mmossar.engine.training import train
-from mmossar.errors import InputError
 from mmossar.evaluation import open_set_metrics
 from mmossar.models.backbones.tempo import Step
 from mmossar.models.recognizers.time_order import orders
@@ -21,6 +20,7 @@ from mmossar.registry import RECOGNIZERS, SCORERS, TRANSFORMS
 from mmossar.skeleton import Layout
 from mmossar.structures import Batch, Outputs
 from mmossar.transforms.spatial import rotations
+from mmossar.utils.errors import InputError
 
 ARMS = Layout(['neck', 'left_elbow', 'left_hand', 'right_elbow', 'right_hand'], [0, 0, 1, 0, 3])
 CHAIN = Layout(list('abcde'), [0, 0, 1, 2, 3])

@@ -21,8 +21,8 @@ from mmossar.engine.config import fragment, override
 from mmossar.engine.resolve import resolve
 from mmossar.engine.testing import evaluate
 from mmossar.engine.training import train
-from mmossar.errors import InputError
 from mmossar.evaluation import open_set_metrics
+from mmossar.utils.errors import InputError
 
 EXACT = dict(rtol=0, atol=0)
 

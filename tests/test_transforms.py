@@ -9,12 +9,12 @@ from scipy.spatial.transform import Rotation
 from tiny import taking
 from torch.testing import assert_close
 
-from mmossar.errors import InputError
 from mmossar.kinds import SKELETONS
 from mmossar.registry import STREAMS, TRANSFORMS
 from mmossar.skeleton import Layout
 from mmossar.structures import Batch
 from mmossar.transforms.spatial import rotations
+from mmossar.utils.errors import InputError
 
 every_transform = pytest.mark.parametrize('name', taking(SKELETONS, TRANSFORMS))
 every_stream = pytest.mark.parametrize('name', STREAMS.names())

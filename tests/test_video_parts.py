@@ -11,7 +11,6 @@ import torch
 from tiny import taking
 from torch.testing import assert_close
 
-from mmossar.errors import InputError
 from mmossar.kinds import FEATURES, SKELETONS, VIDEO, check_takes, takes
 from mmossar.models.backbones.i3d import I3D
 from mmossar.models.backbones.image import Timm
@@ -20,6 +19,7 @@ from mmossar.skeleton import Layout
 from mmossar.structures import Batch
 from mmossar.transforms.features import DrawFeatures
 from mmossar.transforms.frames import Expose, Flip, Jitter, hue
+from mmossar.utils.errors import InputError
 
 FRAME = Layout.of('frame')
 CHANNELS = {VIDEO: 3, FEATURES: 7}

@@ -8,8 +8,8 @@ import tiny
 import torch
 from videofiles import write_actions, write_frames, write_video
 
-from mmossar.apis import features
-from mmossar.apis.features import extract_features
+from mmossar.apis import extract as features
+from mmossar.apis.extract import extract_features
 from mmossar.benchmark.grid import Task
 from mmossar.benchmark.run import find_digests
 from mmossar.cli import main
@@ -20,9 +20,9 @@ from mmossar.engine.config import compose, fragment, read, shipped
 from mmossar.engine.extract import extract as extract_outputs
 from mmossar.engine.resolve import resolve
 from mmossar.engine.training import train
-from mmossar.errors import InputError
 from mmossar.registry import DATASETS
 from mmossar.structures import UNKNOWN
+from mmossar.utils.errors import InputError
 
 NARROW = {'backbone.width': 0.05, 'backbone.weights': None}
 LISTS = dict(source=[0, 1] * 4, target=[0, 1, 2] * 2, test=[0, 1, 2] * 2)

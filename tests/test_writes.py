@@ -17,8 +17,8 @@ from postures import make_model
 from mmossar.benchmark.report import write_report
 from mmossar.benchmark.results import Cell, Keys, Result, Results
 from mmossar.engine.checkpoint import Checkpoint
-from mmossar.errors import InputError
-from mmossar.files import DiskFull, atomic_write, write_json
+from mmossar.utils.errors import InputError
+from mmossar.utils.files import DiskFull, atomic_write, write_json
 
 KEYS = Keys('a', 'b')
 CELL = Cell('main', 'utd', 'xsub', '1', 'standard', 'ctrgcn', 'softmax', 'own', 1)

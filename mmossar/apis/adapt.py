@@ -9,26 +9,26 @@ from typing import Any
 import torch
 from mmengine import Config
 
-from mmossar.apis.ensemble import Ensemble, Member
-from mmossar.apis.export import package
-from mmossar.apis.members import seeded, train_members
-from mmossar.apis.recipe import DEFAULT, QUIET, Recipe
-from mmossar.apis.report import describe_adapted
-from mmossar.apis.sites import Sites, read_sites
 from mmossar.datasets.base import Data
 from mmossar.datasets.store import write_store
+from mmossar.deploy.package import package
 from mmossar.engine.checkpoint import Checkpoint, load_weights
 from mmossar.engine.config import compose, fragment, override, shipped
+from mmossar.engine.ensemble import Ensemble, Member
+from mmossar.engine.fit_report import describe_adapted
+from mmossar.engine.members import seeded, train_members
+from mmossar.engine.recipe import DEFAULT, QUIET, Recipe
 from mmossar.engine.resolve import resolve
-from mmossar.errors import InputError
+from mmossar.engine.sites import Sites, read_sites
 from mmossar.models.adaptation.base import SpanRecognizer
 from mmossar.models.adaptation.neighbours import Neighbourhoods
 from mmossar.registry import RECOGNIZERS, THRESHOLDS
 from mmossar.runtime import Model
 from mmossar.runtime.manifest import MAX_WINDOW
 from mmossar.scorers.thresholds import guarded_otsu, otsu
-from mmossar.settings import amount, whole
 from mmossar.structures import Outputs
+from mmossar.utils.checks import check_int_range, check_non_negative
+from mmossar.utils.errors import InputError
 
 METHOD = 'tempo_adapt'
 
@@ -60,9 +60,9 @@ def adapt(
         verbose: Print what was found, the progress and the report.
     """
     say = print if verbose else str
-    whole('seed', seed, 0, 2**32 - 1)
+    check_int_range('seed', seed, 0, 2**32 - 1)
     if unknown_share is not None:
-        amount('The unknown share', unknown_share, below=1)
+        check_non_negative('The unknown share', unknown_share, below=1)
     start = Ensemble.of_model(model)
     recipe = _recipe(start, method or METHOD, schedule, options or {}, unknown_share)
     sites = read_sites(model, clips, labels, unlabelled, layout)

@@ -9,7 +9,7 @@ from mmossar.datasets.synthetic import LAYOUT, data_settings, synthetic_clips
 from mmossar.engine.config import compose, override
 from mmossar.engine.testing import Verdicts, evaluate
 from mmossar.engine.training import train
-from mmossar.files import atomic_write
+from mmossar.utils.files import atomic_write
 from mmossar.visualization import overview
 
 PLOT = 'scores.png'

@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from mmossar.apis.ensemble import Ensemble
-from mmossar.apis.export import package
-from mmossar.apis.survey import as_label
-from mmossar.errors import InputError
+from mmossar.deploy.package import package
+from mmossar.engine.ensemble import Ensemble
+from mmossar.engine.training_data import as_label
 from mmossar.runtime import Model
 from mmossar.runtime.inputs import Inputs
+from mmossar.utils.errors import InputError
 
 
 def enroll(model: Model, label: Any, clips: Any) -> Model:

@@ -1,35 +1,21 @@
 """Make a model file or an ONNX file from trained weights."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from mmossar.apis.ensemble import Ensemble
-from mmossar.apis.graph import build_graph, check_graph
+from mmossar.deploy.package import package
 from mmossar.engine.checkpoint import Checkpoint
-from mmossar.errors import InputError
-from mmossar.files import atomic_write, check_writable
+from mmossar.engine.ensemble import Ensemble
 from mmossar.runtime import Model, load
-from mmossar.runtime.manifest import checked
 from mmossar.scorers import calibration
 from mmossar.skeleton import Layout
+from mmossar.utils.errors import InputError
+from mmossar.utils.files import atomic_write, check_writable
 
 CHECKPOINT, GRAPH = '.pth', '.onnx'
-
-
-def package(
-    ensemble: Ensemble, facts: Mapping[str, Any], clips: Sequence[np.ndarray] = ()
-) -> Model:
-    """Export the ensemble, and check the graph, on ``clips`` too. ``facts`` join the manifest."""
-    network = ensemble.settings['model']
-    training = dict(facts.get('training', {}), **ensemble.settings)
-    shape = dict(layout=network['layout'], coords=network['channels'], people=network['people'])
-    manifest = checked({**facts, **shape, 'training': training})
-    model = Model(manifest, build_graph(ensemble, manifest), ensemble.weights())
-    check_graph(model.graph, ensemble, model.layout, clips)
-    return model
 
 
 def export(

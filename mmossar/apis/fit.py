@@ -4,18 +4,18 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from mmossar.apis.crossfit import cross_fit
-from mmossar.apis.export import package
-from mmossar.apis.folds import Folds, make_folds
-from mmossar.apis.recipe import Recipe
-from mmossar.apis.report import describe_folds, describe_report, make_report
-from mmossar.apis.survey import Survey, survey
-from mmossar.formats.clip import MAX_PEOPLE
+from mmossar.deploy.package import package
+from mmossar.engine.crossfit import cross_fit
+from mmossar.engine.fit_report import describe_folds, describe_report, make_report
+from mmossar.engine.folds import Folds, make_folds
+from mmossar.engine.recipe import Recipe
+from mmossar.engine.training_data import Survey, survey
+from mmossar.poses.clip import MAX_PEOPLE
 from mmossar.runtime import Model
 from mmossar.runtime.manifest import MAX_WINDOW
 from mmossar.scorers import calibration
-from mmossar.settings import whole
 from mmossar.skeleton import Layout
+from mmossar.utils.checks import check_int_range
 
 
 def fit(
@@ -49,9 +49,9 @@ def fit(
     """
     say = print if verbose else str
     calibration.clips_needed(accept)
-    whole('seed', seed, 0, 2**32 - 1)
+    check_int_range('seed', seed, 0, 2**32 - 1)
     if people is not None:
-        whole('people', people, 1, MAX_PEOPLE)
+        check_int_range('people', people, 1, MAX_PEOPLE)
     data = survey(clips, labels, groups, Layout.of(layout), people and int(people))
     say(data)
     folds = make_folds(data.clips, data.classes, data.layout, seed)

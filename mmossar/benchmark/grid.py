@@ -12,8 +12,8 @@ from mmengine import Config
 from mmossar.benchmark.results import OWN, Cell
 from mmossar.engine.config import fragment, join, read
 from mmossar.engine.resolve import Experiment, plain, resolve
-from mmossar.errors import InputError
 from mmossar.registry import SCORERS
+from mmossar.utils.errors import InputError
 
 STANDARD = 'standard'
 AXES = 'datasets', 'protocols', 'splits', 'conditions', 'backbones', 'methods', 'scorers', 'seeds'

@@ -21,8 +21,8 @@ from mmossar.engine.config import override
 from mmossar.engine.resolve import plain, resolve
 from mmossar.engine.testing import score
 from mmossar.engine.training import train
-from mmossar.errors import InputError
 from mmossar.registry import SCORERS
+from mmossar.utils.errors import InputError
 
 EMBEDDED_CLIPS = 3000
 

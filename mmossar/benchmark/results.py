@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from filelock import FileLock
 
-from mmossar.errors import InputError
 from mmossar.evaluation import open_set_metrics
-from mmossar.files import atomic_write, write_json
-from mmossar.formats.bounded import MALFORMED, member_size, open_zip, parse_json, read_array
+from mmossar.formats.safe.bounded import MALFORMED, member_size, open_zip, parse_json, read_array
+from mmossar.utils.errors import InputError
+from mmossar.utils.files import atomic_write, write_json
 
 VERSION = 1
 OWN = 'own'

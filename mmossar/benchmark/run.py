@@ -12,7 +12,7 @@ from mmossar.benchmark.grid import Task
 from mmossar.benchmark.jobs import Job, gather_jobs, keys_of
 from mmossar.benchmark.results import Cell, Results
 from mmossar.benchmark.workers import run_locally, run_on_slurm
-from mmossar.errors import InputError
+from mmossar.utils.errors import InputError
 
 
 def select(tasks: Mapping[Cell, Task], only: Mapping[str, Collection[str]]) -> dict[Cell, Task]:

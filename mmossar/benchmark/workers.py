@@ -15,8 +15,8 @@ import submitit
 import torch
 
 from mmossar.benchmark.jobs import Job
-from mmossar.errors import InputError
-from mmossar.files import DiskFull, naming_a_full_disk
+from mmossar.utils.errors import InputError
+from mmossar.utils.files import DiskFull, naming_a_full_disk
 
 PRELOAD = ['mmossar.benchmark.workers', 'torch._dynamo']
 POLL = 5  # seconds between looks at the jobs' files

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 
 from mmossar import __doc__ as summary
 from mmossar import __version__
-from mmossar.errors import InputError
+from mmossar.utils.errors import InputError
 
 
 def build_parser() -> argparse.ArgumentParser:

@@ -5,8 +5,8 @@ from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
-from mmossar.errors import InputError
-from mmossar.files import check_writable
+from mmossar.utils.errors import InputError
+from mmossar.utils.files import check_writable
 
 
 def add_config(parser: ArgumentParser) -> None:

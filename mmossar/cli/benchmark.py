@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from mmossar.cli._options import add_options, pairs
-from mmossar.errors import InputError
+from mmossar.utils.errors import InputError
 
 
 def configure(parser: ArgumentParser) -> None:

@@ -28,7 +28,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    from mmossar.apis.features import extract_features, summary
+    from mmossar.apis.extract import extract_features, summary
 
     settings = {name: getattr(args, name) for name in (*SETTINGS, 'prefix', 'root')}
     options = pairs(args.cfg_options)

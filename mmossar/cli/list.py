@@ -2,7 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 
-from mmossar.errors import InputError
+from mmossar.utils.errors import InputError
 
 FOLDERS = dict(
     configs='',

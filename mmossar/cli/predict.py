@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mmossar.cli._answers import add_model_and_inputs, plain_warnings, print_json, printable
-from mmossar.errors import InputError
-from mmossar.files import atomic_write, check_writable
+from mmossar.utils.errors import InputError
+from mmossar.utils.files import atomic_write, check_writable
 
 if TYPE_CHECKING:
     from mmossar.runtime import Model, Prediction, Span

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from mmossar.cli._options import pairs
-from mmossar.errors import InputError
+from mmossar.utils.errors import InputError
 
 ROWS = (
     ('Training step, ms', 'train_seconds', 1e3, 'train_ratio'),
@@ -38,11 +38,11 @@ def configure(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> None:
     import torch
 
-    from mmossar.benchmark.speed import measure
-    from mmossar.benchmark.speed_peer import load_peer
-    from mmossar.files import check_writable, write_json
-    from mmossar.memory import keep_freed_memory
-    from mmossar.settings import count
+    from mmossar.benchmark.speed.peer import load_peer
+    from mmossar.benchmark.speed.training import measure
+    from mmossar.utils.checks import check_positive_int
+    from mmossar.utils.files import check_writable, write_json
+    from mmossar.utils.memory import keep_freed_memory
 
     if args.peer_args and not args.peer:
         raise InputError('--peer-args has no model to go to. Name one with --peer MODULE:FACTORY.')
@@ -50,10 +50,10 @@ def run(args: Namespace) -> None:
         check_writable(args.out)
     peer = load_peer(args.peer, pairs(args.peer_args)) if args.peer else None
     if args.threads is not None:
-        torch.set_num_threads(count('--threads', args.threads))
+        torch.set_num_threads(check_positive_int('--threads', args.threads))
     if not args.default_malloc:
         keep_freed_memory()
-    sizes = count('--batch', args.batch), count('--repeats', args.repeats)
+    sizes = check_positive_int('--batch', args.batch), check_positive_int('--repeats', args.repeats)
     result = measure(args.backbone, peer, *sizes, args.amp, args.compile)
     print(_table(result))
     if args.out:

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from mmossar.cli._options import add_config, as_a_rank, pairs
 from mmossar.cli._tables import metrics_table
-from mmossar.errors import InputError
-from mmossar.files import check_writable, write_json
+from mmossar.utils.errors import InputError
+from mmossar.utils.files import check_writable, write_json
 
 
 def configure(parser: ArgumentParser) -> None:

@@ -4,7 +4,7 @@ import threading
 from argparse import ArgumentParser, Namespace
 
 from mmossar.cli._options import add_config, as_a_rank, pairs
-from mmossar.files import FULL
+from mmossar.utils.files import FULL
 
 
 def configure(parser: ArgumentParser) -> None:

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from mmossar.datasets.clips import Clips
-from mmossar.errors import InputError
 from mmossar.skeleton import Layout
+from mmossar.utils.errors import InputError
 
 
 def choose(kind: str, name: Any, options: Mapping[str, Any]) -> Any:

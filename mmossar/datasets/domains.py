@@ -13,11 +13,11 @@ from mmossar.datasets.clips import Clips
 from mmossar.datasets.labels import Labels
 from mmossar.datasets.prepare import open_store
 from mmossar.datasets.videos import VideoStore, open_videos
-from mmossar.errors import InputError
 from mmossar.registry import DATASETS
-from mmossar.settings import count
 from mmossar.skeleton import Layout
 from mmossar.structures import UNKNOWN
+from mmossar.utils.checks import check_positive_int
+from mmossar.utils.errors import InputError
 
 SIDES = 'train', 'test', 'target', 'held'
 
@@ -63,8 +63,11 @@ class DomainData(Data):
         spans: int = 3,
     ) -> None:
         self.layout = Layout.of(layout)
-        self.people, self.frames = count('data.people', people), count('data.frames', frames)
-        self.spans = count('data.spans', spans)
+        self.people, self.frames = (
+            check_positive_int('data.people', people),
+            check_positive_int('data.frames', frames),
+        )
+        self.spans = check_positive_int('data.spans', spans)
         sides = _entry('protocol', protocol, protocols)
         self.sides = {side: str(at).replace('{split}', str(split)) for side, at in sides.items()}
         if not set(SIDES[:2]) <= set(sides) <= set(SIDES):

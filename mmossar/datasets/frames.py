@@ -10,10 +10,10 @@ import numpy as np
 import torch
 from PIL import Image
 
-from mmossar.datasets.decode import Video
-from mmossar.errors import InputError
-from mmossar.formats.sources import natural_order
-from mmossar.tensors import load_tensors
+from mmossar.datasets.tensors import load_tensors
+from mmossar.formats.video.decode import Video
+from mmossar.utils.errors import InputError
+from mmossar.utils.text import natural_order
 
 FRAME_SUFFIXES = ('.jpg', '.jpeg', '.png', '.t7')
 

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from mmossar.errors import InputError
 from mmossar.structures import UNKNOWN
-from mmossar.text import listed
+from mmossar.utils.errors import InputError
+from mmossar.utils.text import listed
 
 
 class Labels:

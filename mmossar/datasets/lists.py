@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from mmossar.datasets.frames import FRAME_SUFFIXES, Segment
-from mmossar.errors import InputError
+from mmossar.utils.errors import InputError
 
 MAX_BYTES = 2**28
 MAX_NAME = 255  # bytes of a file's or a folder's name

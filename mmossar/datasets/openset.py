@@ -10,11 +10,11 @@ from mmossar.datasets.base import Data, choose
 from mmossar.datasets.clips import Clips
 from mmossar.datasets.prepare import open_store
 from mmossar.datasets.store import ClipStore
-from mmossar.errors import InputError
 from mmossar.registry import DATASETS
-from mmossar.settings import count
 from mmossar.skeleton import Layout
 from mmossar.structures import UNKNOWN
+from mmossar.utils.checks import check_positive_int
+from mmossar.utils.errors import InputError
 
 
 @DATASETS.register_module()
@@ -44,7 +44,10 @@ class OpenSetData(Data):
         frames: int = 64,
     ) -> None:
         self.place, self.layout = store, Layout.of(layout)
-        self.people, self.frames = count('data.people', people), count('data.frames', frames)
+        self.people, self.frames = (
+            check_positive_int('data.people', people),
+            check_positive_int('data.frames', frames),
+        )
         if names and len(names) != len(classes):
             raise InputError(
                 f'data.names has {len(names)} names for {len(classes)} classes. Give one for each.'

@@ -12,8 +12,8 @@ from pathlib import Path
 import numpy as np
 
 from mmossar import __version__
-from mmossar.datasets.draft import Draft, Row, encode
-from mmossar.datasets.places import locate
+from mmossar.datasets.journal import Draft, Row, encode
+from mmossar.datasets.paths import locate
 from mmossar.datasets.store import (
     JOURNAL,
     describe_skipped,
@@ -22,14 +22,14 @@ from mmossar.datasets.store import (
     write_pieces,
     write_store,
 )
-from mmossar.errors import InputError
 from mmossar.formats import File
-from mmossar.formats.clip import Clip, check_layout
-from mmossar.formats.finding import readable
+from mmossar.formats.discovery import readable
+from mmossar.formats.file_index import Pieces
 from mmossar.formats.inputs import describe, in_one_layout
-from mmossar.formats.pieces import Pieces
-from mmossar.formats.stored import ClipStore
+from mmossar.formats.store import ClipStore
+from mmossar.poses.clip import Clip, check_layout
 from mmossar.skeleton import Layout
+from mmossar.utils.errors import InputError
 
 
 def prepare(

@@ -14,13 +14,13 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from mmossar import __version__
-from mmossar.datasets.draft import Draft, Row
-from mmossar.errors import InputError
-from mmossar.files import atomic_write, naming_a_full_disk
-from mmossar.formats.clip import Clip, check_layout
-from mmossar.formats.stored import INDEX, VERSION, ClipStore, poses_name
+from mmossar.datasets.journal import Draft, Row
+from mmossar.formats.store import INDEX, VERSION, ClipStore, poses_name
+from mmossar.poses.clip import Clip, check_layout
 from mmossar.skeleton import Layout
-from mmossar.text import listed
+from mmossar.utils.errors import InputError
+from mmossar.utils.files import atomic_write, naming_a_full_disk
+from mmossar.utils.text import listed
 
 LOCK, POSES, JOURNAL = '.store.lock', '.poses.partial', '.journal.partial'
 OWN_FILES = ('poses-' + '[0-9a-f]' * 16 + '.f32', POSES, JOURNAL, f'.{INDEX}.*.partial')

@@ -13,12 +13,12 @@ import numpy as np
 
 from mmossar.datasets.frames import Segment, by_span
 from mmossar.datasets.lists import Row, find_lists, read_list
-from mmossar.datasets.places import locate
+from mmossar.datasets.paths import locate
 from mmossar.datasets.store import JOURNAL, ClipStore, is_store
-from mmossar.errors import InputError
-from mmossar.formats.clip import check_layout
-from mmossar.settings import count, whole
+from mmossar.poses.clip import check_layout
 from mmossar.skeleton import Layout
+from mmossar.utils.checks import check_int_range, check_positive_int
+from mmossar.utils.errors import InputError
 
 MAX_SIZE = 4096
 MAX_FRAMES = 4096
@@ -58,10 +58,13 @@ class VideoStore:
                 f'There is no data at {self.path}. Put the list files and the videos there '
                 '(docs/video.md). A config looks for a bare name under $MMOSSAR_DATA.'
             )
-        self.frames, self.spans = whole('frames', frames, 1, MAX_FRAMES), count('spans', spans)
-        self.size = whole('size', size, 1, MAX_SIZE)
-        self.crop = whole('crop', crop, 1, self.size)
-        self.workers = count('workers', workers)
+        self.frames, self.spans = (
+            check_int_range('frames', frames, 1, MAX_FRAMES),
+            check_positive_int('spans', spans),
+        )
+        self.size = check_int_range('size', size, 1, MAX_SIZE)
+        self.crop = check_int_range('crop', crop, 1, self.size)
+        self.workers = check_positive_int('workers', workers)
         folder = self.path.parent if self.path.is_file() else self.path
         start = Path(root).expanduser().absolute() if root else None
         lists = self._read_lists(folder, str(prefix), start)

@@ -10,9 +10,9 @@ import torch
 from mmengine import dist
 from torch import Tensor, nn
 
-from mmossar.errors import InputError
-from mmossar.files import atomic_write
-from mmossar.tensors import load_tensors
+from mmossar.datasets.tensors import load_tensors
+from mmossar.utils.errors import InputError
+from mmossar.utils.files import atomic_write
 
 VERSION = 1
 LAST = 'last.pth'

@@ -11,8 +11,8 @@ from mmengine.runner import EpochBasedTrainLoop, set_random_seed
 from mmengine.utils import import_modules_from_strings
 
 from mmossar.engine import hooks, schedulers  # noqa: F401 (registers them)
-from mmossar.errors import InputError
-from mmossar.settings import amount, count
+from mmossar.utils.checks import check_non_negative, check_positive_int
+from mmossar.utils.errors import InputError
 
 FRAGMENTS = dict(
     datasets=['data'],
@@ -43,7 +43,7 @@ def check_config(cfg: Config) -> None:
                 f'{cfg.filename or "The config"} sets no `{missing[0]}`. '
                 f'Add a fragment from configs/_base_/{kind} to its `_base_`.'
             )
-    count('batch_size', cfg.batch_size)
+    check_positive_int('batch_size', cfg.batch_size)
     for name, value in (
         ('train_cfg.max_epochs', cfg.train_cfg.get('max_epochs')),
         ('train_cfg.min_steps', cfg.train_cfg.get('min_steps', 0)),
@@ -57,7 +57,9 @@ def check_config(cfg: Config) -> None:
     check_settings('train_cfg', EpochBasedTrainLoop, loop)
     check_settings('randomness', set_random_seed, cfg.randomness)
     _check_parts('optim_wrapper', OPTIM_WRAPPERS, {'type': 'OptimWrapper', **cfg.optim_wrapper})
-    amount('optim_wrapper.optimizer.lr', cfg.optim_wrapper.get('optimizer', {}).get('lr'))
+    check_non_negative(
+        'optim_wrapper.optimizer.lr', cfg.optim_wrapper.get('optimizer', {}).get('lr')
+    )
     if cfg.get('log_level', 'INFO') not in logging.getLevelNamesMapping():
         raise InputError(f'log_level is {cfg.log_level!r}. Choose DEBUG, INFO, WARNING or ERROR.')
     _check_parts('optim_wrapper.optimizer', OPTIMIZERS, cfg.optim_wrapper.get('optimizer', {}))

@@ -9,9 +9,9 @@ import torch
 from torch import Tensor, nn
 
 from mmossar.engine.launch import get_device
-from mmossar.errors import InputError
 from mmossar.models.backbones.base import Backbone, Blocks
 from mmossar.models.recognizers import MultiStream
+from mmossar.utils.errors import InputError
 
 Options = bool | dict[str, Any] | None  # the config's `compile`: True, or torch.compile's keywords
 # Channels-last convolutions would leave the matrix products around them with slow strides.

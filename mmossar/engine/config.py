@@ -10,8 +10,8 @@ from typing import Any
 from mmengine import Config
 
 import mmossar
-from mmossar.errors import InputError
-from mmossar.files import DiskFull, naming_a_full_disk
+from mmossar.utils.errors import InputError
+from mmossar.utils.files import DiskFull, naming_a_full_disk
 
 _PACKAGE = Path(mmossar.__file__).parent
 SHIPPED = _PACKAGE / 'configs' if (_PACKAGE / 'configs').is_dir() else _PACKAGE.parent / 'configs'

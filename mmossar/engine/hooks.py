@@ -15,8 +15,8 @@ from tqdm import tqdm
 
 from mmossar.engine.checkpoint import LAST
 from mmossar.engine.extract import extract
-from mmossar.errors import InputError
 from mmossar.structures import Epoch
+from mmossar.utils.errors import InputError
 
 
 class EpochHook(Hook):

@@ -10,7 +10,7 @@ from typing import TypeVar
 import torch
 from mmengine import dist
 
-from mmossar.errors import InputError
+from mmossar.utils.errors import InputError
 
 RANK_VARIABLES = dict(pytorch='RANK', slurm='SLURM_PROCID')
 # gloo has no error class of its own for a broken connection.

@@ -13,7 +13,6 @@ from mmossar.datasets.base import Data
 from mmossar.engine.checks import check_config, check_settings
 from mmossar.engine.config import TRAINING_KEYS
 from mmossar.engine.launch import get_device
-from mmossar.errors import InputError
 from mmossar.kinds import check_network_takes
 from mmossar.models.recognizers import MultiStream
 from mmossar.registry import (
@@ -27,6 +26,7 @@ from mmossar.registry import (
     TRANSFORMS,
 )
 from mmossar.scorers import Scorer
+from mmossar.utils.errors import InputError
 
 
 def plain(value: Any) -> Any:

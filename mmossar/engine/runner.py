@@ -24,8 +24,8 @@ from mmossar.engine.compiling import compiled
 from mmossar.engine.hooks import EpochHook, FiniteWeightsHook, LossHook
 from mmossar.engine.launch import get_device
 from mmossar.engine.resolve import Experiment, plain
-from mmossar.files import write_json
 from mmossar.models.recognizers import MultiStream
+from mmossar.utils.files import write_json
 
 CHATTER = ('Hooks will be executed', 'Exp name')
 

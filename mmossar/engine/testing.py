@@ -12,12 +12,12 @@ from tqdm import tqdm
 from mmossar.engine.checkpoint import Checkpoint, differences, load_weights
 from mmossar.engine.resolve import Experiment, plain, resolve, without_rule
 from mmossar.engine.scoring import Sides, fit_scorer, threshold_of
-from mmossar.errors import InputError
 from mmossar.evaluation.curves import checked
 from mmossar.models.recognizers import MultiStream
 from mmossar.registry import SCORERS
 from mmossar.scorers import Scorer
 from mmossar.structures import Outputs
+from mmossar.utils.errors import InputError
 
 NETWORK = 'type', 'backbone', 'streams', 'head', 'people', 'frames', 'spans'
 

@@ -26,12 +26,12 @@ from mmossar.engine.resolve import Experiment, plain, resolve, without_rule
 from mmossar.engine.runner import Runner
 from mmossar.engine.scoring import Sides, fit_scorer, threshold_of
 from mmossar.engine.testing import check_network, check_unseen
-from mmossar.errors import InputError
-from mmossar.files import naming_a_full_disk
-from mmossar.memory import keep_freed_memory
 from mmossar.models.backbones.official import import_official
 from mmossar.models.heads.linear import LinearHead
 from mmossar.models.recognizers import MultiStream
+from mmossar.utils.errors import InputError
+from mmossar.utils.files import naming_a_full_disk
+from mmossar.utils.memory import keep_freed_memory
 
 
 def work_dir_of(cfg: Config) -> Path:

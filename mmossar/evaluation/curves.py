@@ -7,7 +7,7 @@ familiarity ``scores`` [N]. Each is None unless there are both known and unknown
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mmossar.errors import InputError
+from mmossar.utils.errors import InputError
 
 Curve = tuple[np.ndarray, np.ndarray]
 

@@ -8,20 +8,20 @@ from pathlib import Path
 
 import numpy as np
 
-from mmossar.errors import InputError
-from mmossar.formats.clip import NO_FRAMES, Clip, check_layout
-from mmossar.formats.finding import find_files
-from mmossar.formats.npy import NumPy
-from mmossar.formats.openpose import OpenPose
-from mmossar.formats.people import main_first
-from mmossar.formats.pieces import Pieces
+from mmossar.formats.discovery import find_files
+from mmossar.formats.file_index import Pieces
+from mmossar.formats.readers.npy import NumPy
+from mmossar.formats.readers.openpose import OpenPose
 from mmossar.formats.reading import read_files
 from mmossar.formats.sources import walk
-from mmossar.registry import LAYOUTS
+from mmossar.poses.clip import NO_FRAMES, Clip, check_layout
+from mmossar.poses.people import main_first
 from mmossar.skeleton import Layout
 from mmossar.skeleton.convert import convert
 from mmossar.skeleton.names import FROM_FILE, plain_name
-from mmossar.text import listed
+from mmossar.utils.errors import InputError
+from mmossar.utils.registry import LAYOUTS
+from mmossar.utils.text import listed
 
 STREAM_FROM = 2**20  # bytes of an .npy file
 

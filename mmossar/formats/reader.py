@@ -5,11 +5,11 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeVar
 
-from mmossar.errors import InputError
-from mmossar.formats.bounded import MALFORMED
-from mmossar.formats.clip import Clip
+from mmossar.formats.safe.bounded import MALFORMED
 from mmossar.formats.sources import File
+from mmossar.poses.clip import Clip
 from mmossar.skeleton import Layout
+from mmossar.utils.errors import InputError
 
 Item = TypeVar('Item')
 

@@ -9,12 +9,12 @@ import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from mmossar.errors import InputError
-from mmossar.formats.clip import Clip
-from mmossar.formats.finding import find_files
+from mmossar.formats.discovery import find_files
 from mmossar.formats.reader import Reader, explained, progress
 from mmossar.formats.sources import File
+from mmossar.poses.clip import Clip
 from mmossar.skeleton import Layout
+from mmossar.utils.errors import InputError
 
 PARALLEL_FROM = 2**28  # bytes; below it, starting workers costs more than they save
 BATCH = 2**24  # bytes of files that a worker takes at a time

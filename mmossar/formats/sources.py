@@ -3,7 +3,6 @@
 import functools
 import json
 import os
-import re
 import struct
 import zipfile
 from collections.abc import Iterator
@@ -11,8 +10,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, NamedTuple, cast
 
-from mmossar.errors import InputError
-from mmossar.formats.bounded import open_zip
+from mmossar.formats.safe.bounded import open_zip
+from mmossar.utils.errors import InputError
 
 MEMBER_HEADER = struct.Struct('<4s22xHH')  # a signature, then the lengths of the name and extras
 HEAD = 2**16  # bytes that tell a file's format
@@ -64,11 +63,6 @@ def _head(file: File) -> str:
     with file.open() as stream:
         content = stream.read(HEAD)
     return content.decode(json.detect_encoding(content), 'replace')
-
-
-def natural_order(name: str) -> str:
-    """A key that sorts ``a2`` before ``a10``."""
-    return re.sub(r'\d+', lambda number: number[0].zfill(20), name)
 
 
 def walk(source: str | Path) -> Iterator[File]:

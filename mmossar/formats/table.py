@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mmossar.errors import InputError
-from mmossar.formats.bounded import check_items
+from mmossar.formats.safe.bounded import check_items
 from mmossar.skeleton.names import spaced
+from mmossar.utils.errors import InputError
 
 BLANKS = {'', '-', 'na', 'n/a', '#n/a', '<na>', 'nan', 'none', 'null', '\\n'}
 ENDINGS = ('', 'name', 's', 'id', 'number', 'num', 'no', 'index', 'idx', 'ms')

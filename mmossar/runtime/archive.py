@@ -4,9 +4,9 @@ import json
 import zipfile
 from pathlib import Path
 
-from mmossar.files import atomic_write
-from mmossar.formats.bounded import open_zip, read_member
+from mmossar.formats.safe.bounded import open_zip, read_member
 from mmossar.runtime.manifest import Manifest, parse
+from mmossar.utils.files import atomic_write
 
 MAX_BYTES = {'manifest.json': 2**26, 'graph.onnx': 2**31, 'weights.pt': 2**31}
 

@@ -9,15 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from mmossar.errors import InputError
 from mmossar.formats import Clip, as_clip, read_frames, read_inputs
-from mmossar.formats.arrays import confident, numbers
-from mmossar.formats.clip import MAX_PEOPLE, NO_FRAMES, check_layout
 from mmossar.formats.inputs import in_layout
-from mmossar.formats.people import main_first, require_body
+from mmossar.poses.arrays import confident, numbers
+from mmossar.poses.clip import MAX_PEOPLE, NO_FRAMES, check_layout
+from mmossar.poses.people import main_first, require_body
 from mmossar.runtime.graph import pad
 from mmossar.skeleton import Layout
 from mmossar.skeleton.convert import convert
+from mmossar.utils.errors import InputError
 
 
 class Inputs:

@@ -5,9 +5,9 @@ import reprlib
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from mmossar.errors import InputError
-from mmossar.formats.clip import MAX_PEOPLE
+from mmossar.poses.clip import MAX_PEOPLE
 from mmossar.skeleton import Layout
+from mmossar.utils.errors import InputError
 
 VERSION = 1
 MAX_WINDOW = 100_000  # frames

@@ -12,9 +12,8 @@ from zipfile import BadZipFile
 import numpy as np
 
 import mmossar
-from mmossar.errors import InputError
 from mmossar.formats import Clip
-from mmossar.formats.bounded import MALFORMED
+from mmossar.formats.safe.bounded import MALFORMED
 from mmossar.runtime import archive
 from mmossar.runtime.graph import MAX_VALUES, UNREADABLE, Graph
 from mmossar.runtime.groups import Group, cluster
@@ -23,8 +22,9 @@ from mmossar.runtime.manifest import MAX_WINDOW, Unsupported, checked, parse
 from mmossar.runtime.predictions import Label, Prediction, Span
 from mmossar.runtime.stream import Stream
 from mmossar.runtime.timeline import STEPS, timeline
-from mmossar.settings import whole
 from mmossar.skeleton import Layout
+from mmossar.utils.checks import check_int_range
+from mmossar.utils.errors import InputError
 
 NO_POSE = 'no usable pose'
 READ_AHEAD = 8 * MAX_VALUES  # coordinates held at once, to be sorted into batches
@@ -184,7 +184,7 @@ def _chunks(clips: Iterable[Clip]) -> Iterator[list[Clip]]:
 
 
 def _count(name: str, value: Any, default: int, most: int) -> int:
-    return default if value is None else whole(name, value, 1, most)
+    return default if value is None else check_int_range(name, value, 1, most)
 
 
 def load(path: str | Path, threads: int | None = None) -> Model:

@@ -13,7 +13,7 @@ from operator import itemgetter
 
 import numpy as np
 
-from mmossar.formats.people import shows_body
+from mmossar.poses.people import shows_body
 from mmossar.runtime.inputs import joined
 from mmossar.runtime.predictions import Prediction, Span
 from mmossar.runtime.stream import Judge

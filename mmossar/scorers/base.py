@@ -5,8 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from mmossar.errors import InputError
 from mmossar.structures import Outputs
+from mmossar.utils.errors import InputError
 
 CLIPS_AT_ONCE = 2048
 

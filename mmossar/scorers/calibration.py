@@ -7,7 +7,7 @@ from numbers import Real
 
 import numpy as np
 
-from mmossar.errors import InputError
+from mmossar.utils.errors import InputError
 
 # The share of a score's variance that is its network's, not its clip's. With the default recipe
 # it was 0.28 to 0.41 on a development split of each of three data sets.

@@ -6,13 +6,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from mmossar.errors import InputError
 from mmossar.registry import SCORERS
 from mmossar.scorers.base import Scorer, pick
 from mmossar.scorers.logits import rivals
 from mmossar.scorers.search import neighbours
-from mmossar.settings import count
 from mmossar.structures import Outputs
+from mmossar.utils.checks import check_positive_int
+from mmossar.utils.errors import InputError
 
 POOLS: dict[str, Callable[..., Tensor]] = dict(mean=torch.mean, min=torch.amin, max=torch.amax)
 
@@ -48,7 +48,7 @@ class CNE(Scorer):
 
     def __init__(self, k: int = 3, streams: str | int = 'mean') -> None:
         super().__init__()
-        self.k = count(f"{type(self).__name__}'s k", k)
+        self.k = check_positive_int(f"{type(self).__name__}'s k", k)
         self.stream: int | None
         if isinstance(streams, int) and streams >= 0:
             self.stream, self.pool = streams, 'mean'

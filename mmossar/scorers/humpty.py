@@ -8,8 +8,8 @@ from torch import Tensor
 
 from mmossar.registry import SCORERS
 from mmossar.scorers.base import CLIPS_AT_ONCE, Scorer
-from mmossar.settings import count
 from mmossar.structures import Outputs
+from mmossar.utils.checks import check_positive_int
 
 BATCH = 64
 
@@ -52,7 +52,10 @@ class Humpty(Scorer):
 
     def __init__(self, epochs: int = 100, steps: int = 2000, seed: int = 0) -> None:
         super().__init__()
-        self.epochs, self.steps = count("Humpty's epochs", epochs), count("Humpty's steps", steps)
+        self.epochs, self.steps = (
+            check_positive_int("Humpty's epochs", epochs),
+            check_positive_int("Humpty's steps", steps),
+        )
         self.seed = seed
 
     @torch.inference_mode(False)

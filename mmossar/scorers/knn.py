@@ -7,8 +7,8 @@ from torch import Tensor
 from mmossar.registry import SCORERS
 from mmossar.scorers.base import Scorer
 from mmossar.scorers.search import largest_products, neighbours
-from mmossar.settings import count
 from mmossar.structures import Outputs
+from mmossar.utils.checks import check_positive_int
 
 
 def _unit(outputs: Outputs) -> Tensor:
@@ -31,7 +31,7 @@ class KNN(Scorer):
 
     def __init__(self, k: int | None = None) -> None:
         super().__init__()
-        self.k = None if k is None else count("KNN's k", k)
+        self.k = None if k is None else check_positive_int("KNN's k", k)
 
     def fit(self, train: Outputs, labels: Tensor) -> None:
         half = int(labels.unique(return_counts=True)[1].min()) // 2
@@ -54,7 +54,7 @@ class NNGuide(Scorer):
 
     def __init__(self, k: int = 10) -> None:
         super().__init__()
-        self.k = count("NNGuide's k", k)
+        self.k = check_positive_int("NNGuide's k", k)
 
     def fit(self, train: Outputs, labels: Tensor) -> None:
         self.register_buffer('bank', _energy(train)[:, None] * _unit(train))

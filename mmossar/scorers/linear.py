@@ -3,11 +3,11 @@
 import torch
 from torch import Tensor
 
-from mmossar.errors import InputError
 from mmossar.registry import SCORERS
 from mmossar.scorers.base import Scorer
-from mmossar.settings import count
 from mmossar.structures import Outputs
+from mmossar.utils.checks import check_positive_int
+from mmossar.utils.errors import InputError
 
 
 def joined_head(outputs: Outputs) -> tuple[Tensor, Tensor]:
@@ -33,7 +33,9 @@ class ViM(Scorer):
 
     def __init__(self, principal: int | None = None) -> None:
         super().__init__()
-        self.principal = None if principal is None else count("ViM's principal", principal)
+        self.principal = (
+            None if principal is None else check_positive_int("ViM's principal", principal)
+        )
 
     def fit(self, train: Outputs, labels: Tensor) -> None:
         weight, bias = joined_head(train)

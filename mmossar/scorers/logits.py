@@ -5,11 +5,11 @@ import math
 import torch
 from torch import Tensor
 
-from mmossar.errors import InputError
 from mmossar.registry import SCORERS
 from mmossar.scorers.base import Scorer, pick
-from mmossar.settings import count, positive
 from mmossar.structures import Outputs
+from mmossar.utils.checks import check_positive, check_positive_int
+from mmossar.utils.errors import InputError
 
 
 def rivals(logits: Tensor, classes: Tensor) -> Tensor:
@@ -53,7 +53,7 @@ class Energy(Scorer):
 
     def __init__(self, temperature: float = 1.0) -> None:
         super().__init__()
-        self.temperature = positive("Energy's temperature", temperature)
+        self.temperature = check_positive("Energy's temperature", temperature)
 
     def familiarity(self, outputs: Outputs) -> Tensor:
         return self.temperature * (outputs.logits.mean(1) / self.temperature).logsumexp(1)
@@ -81,7 +81,10 @@ class GEN(Scorer):
 
     def __init__(self, gamma: float = 0.1, top: int = 100) -> None:
         super().__init__()
-        self.gamma, self.top = positive("GEN's gamma", gamma), count("GEN's top", top)
+        self.gamma, self.top = (
+            check_positive("GEN's gamma", gamma),
+            check_positive_int("GEN's top", top),
+        )
 
     def familiarity(self, outputs: Outputs) -> Tensor:
         logs = outputs.logits.mean(1).log_softmax(1)

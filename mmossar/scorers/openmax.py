@@ -7,8 +7,8 @@ from torch import Tensor
 
 from mmossar.registry import SCORERS
 from mmossar.scorers.base import Scorer
-from mmossar.settings import count
 from mmossar.structures import Outputs
+from mmossar.utils.checks import check_positive_int
 
 SHIFT = 10_000  # where a tail's least distance is moved before a Weibull is fitted
 
@@ -51,7 +51,10 @@ class OpenMax(Scorer):
 
     def __init__(self, tail: int = 20, top: int = 3) -> None:
         super().__init__()
-        self.tail, self.top = count("OpenMax's tail", tail), count("OpenMax's top", top)
+        self.tail, self.top = (
+            check_positive_int("OpenMax's tail", tail),
+            check_positive_int("OpenMax's top", top),
+        )
 
     def fit(self, train: Outputs, labels: Tensor) -> None:
         logits = train.logits.mean(1).double()

@@ -7,8 +7,8 @@ from torch import Tensor
 from mmossar.registry import SCORERS
 from mmossar.scorers.base import Scorer, exporting
 from mmossar.scorers.mahalanobis import class_means
-from mmossar.settings import positive
 from mmossar.structures import Outputs
+from mmossar.utils.checks import check_positive
 
 
 @SCORERS.register_module()
@@ -23,7 +23,7 @@ class ClassDistance(Scorer):
 
     def __init__(self, shrinkage: float = 0.5) -> None:
         super().__init__()
-        self.shrinkage = positive("ClassDistance's shrinkage", shrinkage)
+        self.shrinkage = check_positive("ClassDistance's shrinkage", shrinkage)
 
     def fit(self, train: Outputs, labels: Tensor) -> None:
         rows = F.normalize(train.features.flatten(1)).double()

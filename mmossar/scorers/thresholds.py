@@ -10,10 +10,10 @@ from numbers import Real
 import torch
 from torch import Tensor
 
-from mmossar.errors import InputError
 from mmossar.registry import THRESHOLDS
 from mmossar.scorers import calibration
-from mmossar.settings import amount
+from mmossar.utils.checks import check_non_negative
+from mmossar.utils.errors import InputError
 
 SLACK = 4  # Unknown actions often resemble known ones, so their share is estimated too low.
 
@@ -48,7 +48,7 @@ def constant(at: float = 0.0) -> float:
 @THRESHOLDS.register_module()
 def unknown_share(target: Tensor, share: float) -> float:
     """Reject a stated share of the target's clips."""
-    return float(target.double().quantile(amount('The unknown share', share, below=1)))
+    return float(target.double().quantile(check_non_negative('The unknown share', share, below=1)))
 
 
 @THRESHOLDS.register_module()

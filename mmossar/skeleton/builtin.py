@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from mmossar.registry import LAYOUTS
 from mmossar.skeleton.layout import Layout
+from mmossar.utils.registry import LAYOUTS
 
 ARM = ('shoulder', 'elbow', 'wrist')
 LEG = ('hip', 'knee', 'ankle')

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from mmossar.errors import InputError
 from mmossar.skeleton.layout import Layout
 from mmossar.skeleton.names import plain_name
+from mmossar.utils.errors import InputError
 
 MIN_SHARED = 2 / 3
 

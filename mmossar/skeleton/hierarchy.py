@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from mmossar.errors import InputError
 from mmossar.skeleton.layout import Layout
+from mmossar.utils.errors import InputError
 
 LIMBS = (
     ('shoulder', 'arm', 'elbow', 'wrist', 'hand'),

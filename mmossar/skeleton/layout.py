@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from mmossar.errors import InputError
-from mmossar.registry import LAYOUTS
+from mmossar.utils.errors import InputError
+from mmossar.utils.registry import LAYOUTS
 
 MAX_JOINTS = 1000
 

@@ -3,8 +3,8 @@
 import functools
 import re
 
-from mmossar.registry import LAYOUTS
 from mmossar.skeleton.layout import Layout
+from mmossar.utils.registry import LAYOUTS
 
 FROM_FILE = 'named in the file'
 SIDES = dict(l='left', left='left', r='right', right='right')

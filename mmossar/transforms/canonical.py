@@ -6,12 +6,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from mmossar.errors import InputError
 from mmossar.registry import TRANSFORMS
-from mmossar.settings import amount, count, share
 from mmossar.skeleton import Layout
 from mmossar.skeleton.convert import axes
 from mmossar.structures import Batch, send
+from mmossar.utils.checks import check_fraction, check_non_negative, check_positive_int
+from mmossar.utils.errors import InputError
 
 
 def seen(poses: Tensor) -> Tensor:
@@ -39,9 +39,9 @@ class Resample(nn.Module):
 
     def __init__(self, frames: int, train_share: float = 0.6, warp: float = 0.5) -> None:
         super().__init__()
-        self.frames = count("Resample's frames", frames)
-        self.train_share = share("Resample's train_share", train_share)
-        self.warp = amount("Resample's warp", warp, below=1)
+        self.frames = check_positive_int("Resample's frames", frames)
+        self.train_share = check_fraction("Resample's train_share", train_share)
+        self.warp = check_non_negative("Resample's warp", warp, below=1)
 
     def forward(self, batch: Batch) -> Batch:
         poses = batch.poses
@@ -113,7 +113,10 @@ class VaryBones(nn.Module):
 
     def __init__(self, layout: Layout, std: float = 0.1, sway: float = 0.06) -> None:
         super().__init__()
-        self.std, self.sway = amount("VaryBones's std", std), amount("VaryBones's sway", sway)
+        self.std, self.sway = (
+            check_non_negative("VaryBones's std", std),
+            check_non_negative("VaryBones's sway", sway),
+        )
         parents, each = torch.tensor(layout.tree), torch.eye(len(layout.tree))
         below = each[parents] * (1 - each)
         self.register_buffer('parents', parents, persistent=False)

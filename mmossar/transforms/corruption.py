@@ -7,10 +7,10 @@ import numpy as np
 import torch
 from torch import nn
 
-from mmossar.errors import InputError
 from mmossar.registry import TRANSFORMS
-from mmossar.settings import amount
 from mmossar.structures import Batch, send
+from mmossar.utils.checks import check_non_negative
+from mmossar.utils.errors import InputError
 
 
 class Corruption(nn.Module):
@@ -31,7 +31,7 @@ class GaussianNoise(Corruption):
 
     def __init__(self, std: float = 0.3, seed: int = 0) -> None:
         super().__init__(seed)
-        self.std = amount("GaussianNoise's std", std)
+        self.std = check_non_negative("GaussianNoise's std", std)
 
     def forward(self, batch: Batch) -> Batch:
         poses = batch.poses
@@ -49,7 +49,9 @@ class Occlusion(Corruption):
         super().__init__(seed)
         if not isinstance(shares, list | tuple) or not shares:
             raise InputError(f"Occlusion's shares is {shares!r}. Give a list, such as [0.1, 0.2].")
-        self.shares = [amount("One of Occlusion's shares", share, below=1) for share in shares]
+        self.shares = [
+            check_non_negative("One of Occlusion's shares", share, below=1) for share in shares
+        ]
 
     def forward(self, batch: Batch) -> Batch:
         _, people, frames, joints, _ = batch.poses.shape

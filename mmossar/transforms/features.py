@@ -8,8 +8,8 @@ from torch import Tensor, nn
 
 from mmossar.kinds import FEATURES
 from mmossar.registry import TRANSFORMS
-from mmossar.settings import amount, count
 from mmossar.structures import Batch, send
+from mmossar.utils.checks import check_non_negative, check_positive_int
 
 
 @TRANSFORMS.register_module()
@@ -24,8 +24,8 @@ class DrawFeatures(nn.Module):
 
     def __init__(self, spans: int = 3, dropout: float = 0.2) -> None:
         super().__init__()
-        self.spans = count('spans', spans)
-        self.dropout = amount("DrawFeatures's dropout", dropout, below=1)
+        self.spans = check_positive_int('spans', spans)
+        self.dropout = check_non_negative("DrawFeatures's dropout", dropout, below=1)
 
     def forward(self, batch: Batch) -> Batch:
         stored, width = batch.poses[:, :, :, 0], batch.lengths[:, None] / self.spans

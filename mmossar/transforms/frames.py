@@ -7,8 +7,8 @@ from torch import Tensor, nn
 
 from mmossar.kinds import VIDEO
 from mmossar.registry import TRANSFORMS
-from mmossar.settings import amount, positive
 from mmossar.structures import Batch, send
+from mmossar.utils.checks import check_non_negative, check_positive
 
 
 def grey(pixels: Tensor) -> Tensor:
@@ -68,8 +68,11 @@ class Jitter(FrameTransform):
 
     def __init__(self, chance: float = 0.8, strength: float = 0.15, turn: float = 0.05) -> None:
         super().__init__()
-        self.chance = amount("Jitter's chance", chance)
-        strength, turn = amount("Jitter's strength", strength, 1), amount("Jitter's turn", turn, 1)
+        self.chance = check_non_negative("Jitter's chance", chance)
+        strength, turn = (
+            check_non_negative("Jitter's strength", strength, 1),
+            check_non_negative("Jitter's turn", turn, 1),
+        )
         self.steps = [(step, strength) for step in (brightness, contrast, saturation)]
         self.steps.append((hue, turn))
 
@@ -86,7 +89,7 @@ class Flip(FrameTransform):
 
     def __init__(self, chance: float = 0.5) -> None:
         super().__init__()
-        self.chance = amount("Flip's chance", chance)
+        self.chance = check_non_negative("Flip's chance", chance)
 
     def change(self, clip: Tensor) -> Tensor:
         return clip.flip(-2) if self.training and torch.rand(()) < self.chance else clip
@@ -98,8 +101,8 @@ class Expose(FrameTransform):
 
     def __init__(self, mean: float = 0.45, deviation: float = 0.225) -> None:
         super().__init__()
-        self.mean = amount("Expose's mean", mean, below=1)
-        self.deviation = positive("Expose's deviation", deviation)
+        self.mean = check_non_negative("Expose's mean", mean, below=1)
+        self.deviation = check_positive("Expose's deviation", deviation)
 
     def change(self, clip: Tensor) -> Tensor:
         gain = self.deviation / clip.std().clamp(min=1 / 255)

@@ -6,9 +6,9 @@ import torch
 from torch import Tensor, nn
 
 from mmossar.registry import TRANSFORMS
-from mmossar.settings import amount
 from mmossar.skeleton import Layout
 from mmossar.structures import Batch, send
+from mmossar.utils.checks import check_non_negative
 
 
 @TRANSFORMS.register_module()
@@ -56,7 +56,7 @@ class Rotate(nn.Module):
 
     def __init__(self, angle: float = 0.3) -> None:
         super().__init__()
-        self.angle = amount("Rotate's angle", angle)
+        self.angle = check_non_negative("Rotate's angle", angle)
 
     def forward(self, batch: Batch) -> Batch:
         if not self.training:

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn
 
 from mmossar.registry import TRANSFORMS
-from mmossar.settings import count, share
 from mmossar.structures import Batch
+from mmossar.utils.checks import check_fraction, check_positive_int
 
 
 def sample_frames(poses: Tensor, times: Tensor) -> Tensor:
@@ -34,10 +34,10 @@ class CropResize(nn.Module):
         self, frames: int, train_share: float = 0.5, min_frames: int = 64, test_share: float = 0.95
     ) -> None:
         super().__init__()
-        self.frames = count("CropResize's frames", frames)
-        self.train_share = share("CropResize's train_share", train_share)
-        self.min_frames = count("CropResize's min_frames", min_frames)
-        self.test_share = share("CropResize's test_share", test_share)
+        self.frames = check_positive_int("CropResize's frames", frames)
+        self.train_share = check_fraction("CropResize's train_share", train_share)
+        self.min_frames = check_positive_int("CropResize's min_frames", min_frames)
+        self.test_share = check_fraction("CropResize's test_share", test_share)
 
     def forward(self, batch: Batch) -> Batch:
         lengths = batch.lengths.double()[:, None]

@@ -10,10 +10,10 @@ import numpy as np
 from matplotlib import get_data_path
 from PIL import Image, ImageDraw, ImageFont
 
-from mmossar.files import atomic_write
 from mmossar.runtime import Span
 from mmossar.skeleton import Layout
 from mmossar.skeleton.convert import axes
+from mmossar.utils.files import atomic_write
 from mmossar.visualization.canvas import INK, MUTED, literal
 from mmossar.visualization.timeline import caption, colors
 

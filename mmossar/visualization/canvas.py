@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from mmossar.text import one_line
+from mmossar.utils.text import one_line
 
 INK, MUTED, RULE = '#1c2430', '#5d6878', '#dde2e9'
 KNOWN, UNKNOWN = '#2f6fd0', '#e8772e'

@@ -10,7 +10,7 @@ from mmossar.benchmark.report.page import page
 from mmossar.benchmark.report.sheets import cells_csv, confusions_csv, summary_csv
 from mmossar.benchmark.report.studies import Grid, measure_grid
 from mmossar.benchmark.results import Results
-from mmossar.files import atomic_write
+from mmossar.utils.files import atomic_write
 
 __all__ = ['write_report']
 

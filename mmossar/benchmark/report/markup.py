@@ -6,7 +6,7 @@ from collections.abc import Callable
 from mmossar.benchmark.report import tables
 from mmossar.benchmark.report.studies import Grid, differences
 from mmossar.benchmark.report.tables import Entry, Table
-from mmossar.text import markdown_table, one_line
+from mmossar.utils.text import markdown_table, one_line
 
 TEX = str.maketrans(
     {character: f'\\{character}' for character in '&%$#_{}'}

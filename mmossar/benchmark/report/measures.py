@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mmossar.benchmark.results import Keys, Result, Results
-from mmossar.errors import InputError
+from mmossar.utils.errors import InputError
 
 
 class Confusion(NamedTuple):

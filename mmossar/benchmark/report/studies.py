@@ -14,8 +14,8 @@ from mmossar.benchmark.report.estimates import Estimate, estimate, paired
 from mmossar.benchmark.report.measures import Measure, measure
 from mmossar.benchmark.report.published import Published, published
 from mmossar.benchmark.results import OWN, Cell, Keys, Results
-from mmossar.errors import InputError
 from mmossar.evaluation.titles import Metric, registered_metrics
+from mmossar.utils.errors import InputError
 
 BASELINES = 'softmax', 'source_only'
 Item = TypeVar('Item')

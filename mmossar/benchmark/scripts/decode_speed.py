@@ -17,10 +17,10 @@ import mmcv
 import numpy as np
 from tqdm import trange
 
-from mmossar.datasets import decode
 from mmossar.datasets.frames import by_span
-from mmossar.extras import optional
-from mmossar.text import markdown_table
+from mmossar.formats.video import decode
+from mmossar.utils.extras import optional
+from mmossar.utils.text import markdown_table
 
 FRAMES, SPANS = 48, 3
 

@@ -17,23 +17,23 @@ import numpy as np
 import torch
 from mmengine import DictAction
 
-from mmossar.apis.crossfit import cross_fit
-from mmossar.apis.ensemble import Ensemble
-from mmossar.apis.folds import make_folds
-from mmossar.apis.recipe import QUIET, Recipe
-from mmossar.apis.survey import survey
 from mmossar.datasets.openset import OpenSetData
 from mmossar.datasets.store import write_store
 from mmossar.engine.config import compose, fragment, override
+from mmossar.engine.crossfit import cross_fit
+from mmossar.engine.ensemble import Ensemble
+from mmossar.engine.folds import make_folds
+from mmossar.engine.recipe import QUIET, Recipe
 from mmossar.engine.testing import evaluate
 from mmossar.engine.training import train
-from mmossar.errors import InputError
+from mmossar.engine.training_data import survey
 from mmossar.evaluation import open_set_metrics
-from mmossar.files import check_writable, write_text
 from mmossar.formats import Clip
 from mmossar.scorers.calibration import threshold
 from mmossar.skeleton import Layout
 from mmossar.structures import UNKNOWN
+from mmossar.utils.errors import InputError
+from mmossar.utils.files import check_writable, write_text
 
 RATES = 0.9, 0.95
 SHOTS = 5

@@ -11,23 +11,23 @@ import numpy as np
 import torch
 from mmengine import DictAction
 
-from mmossar.apis.crossfit import FRAMES
-from mmossar.apis.ensemble import Ensemble
-from mmossar.apis.export import package
-from mmossar.apis.folds import MEMBERS
-from mmossar.apis.recipe import Recipe
-from mmossar.benchmark.speed import CLASSES, TWO_PERSON_CLASSES
-from mmossar.benchmark.speed_peak import flops, matmul_peak
-from mmossar.benchmark.speed_peer import load_peer
+from mmossar.benchmark.speed.peak import flops, matmul_peak
+from mmossar.benchmark.speed.peer import load_peer
+from mmossar.benchmark.speed.training import CLASSES, TWO_PERSON_CLASSES
 from mmossar.datasets.synthetic import data_settings
+from mmossar.deploy.package import package
 from mmossar.engine.config import compose
+from mmossar.engine.crossfit import FRAMES
+from mmossar.engine.ensemble import Ensemble
+from mmossar.engine.folds import MEMBERS
+from mmossar.engine.recipe import Recipe
 from mmossar.engine.resolve import plain, resolve
 from mmossar.models.backbones.ctrgcn import CTRGCN
 from mmossar.registry import RECOGNIZERS
 from mmossar.runtime import Model
-from mmossar.settings import count
 from mmossar.skeleton import Layout
 from mmossar.structures import Outputs
+from mmossar.utils.checks import check_positive_int
 
 KNOWN, STREAMS, CLIP_FRAMES, PEER_FRAMES = 40, 3, 80, 64
 
@@ -109,7 +109,9 @@ def main(argv: Sequence[str] | None = None) -> None:
     args = parser.parse_args(argv)
     copies = STREAMS if args.peer else 0
     peers = [load_peer(args.peer, args.peer_args).eval() for _ in range(copies)]
-    times = measure(peers, count('--rounds', args.rounds), count('--bank', args.bank))
+    times = measure(
+        peers, check_positive_int('--rounds', args.rounds), check_positive_int('--bank', args.bank)
+    )
     for name, spent in sorted(times.items()):
         ratio = f'{times["peer"] / spent:8.1f}x' if peers else ''
         print(f'{name:<24}{spent:8.2f} ms{ratio}')

@@ -22,7 +22,7 @@ from mmossar.benchmark.scripts.decode_speed import generate
 from mmossar.datasets.store import write_store
 from mmossar.datasets.synthetic import ACTIONS, LAYOUT, data_settings, synthetic_clips
 from mmossar.formats import Clip
-from mmossar.text import markdown_table
+from mmossar.utils.text import markdown_table
 
 PEOPLE, REPEATS, KNOWN = 6, 2, list(ACTIONS)[:8]
 VIDEOS = 2

@@ -16,16 +16,16 @@ from mmengine import DictAction
 import mmossar
 from mmossar.datasets.clips import Clips
 from mmossar.engine.config import fragment
-from mmossar.errors import InputError
 from mmossar.evaluation import open_set_metrics
-from mmossar.files import check_writable, write_text
 from mmossar.formats import Clip
 from mmossar.registry import DATASETS
 from mmossar.runtime import Model
 from mmossar.scorers.thresholds import otsu, unknown_share
-from mmossar.settings import amount
 from mmossar.structures import UNKNOWN
-from mmossar.text import markdown_table
+from mmossar.utils.checks import check_non_negative
+from mmossar.utils.errors import InputError
+from mmossar.utils.files import check_writable, write_text
+from mmossar.utils.text import markdown_table
 
 COLUMNS = dict(hos='HOS', os_star='OS*', unk='UNK', auroc='O-AUROC', acc='C-ACC')
 
@@ -106,7 +106,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     rows = []
     try:
         check_writable(args.out)
-        shares = [None, *(amount('--shares', share, below=1) for share in args.shares)]
+        shares = [None, *(check_non_negative('--shares', share, below=1) for share in args.shares)]
         settings = fragment('datasets', args.dataset).to_dict()['data']
         if 'target' not in settings['protocols'].get(args.protocol, ['target']):
             raise InputError(f'{args.dataset} has no target domain. Name a pair, such as utd_msr.')

@@ -17,9 +17,9 @@ from pathlib import Path
 import numpy as np
 
 from mmossar.benchmark.scripts.costs import Cost, measure
-from mmossar.formats.ntu import JOINTS
-from mmossar.formats.ntu_missing import MISSING
-from mmossar.text import markdown_table
+from mmossar.formats.readers.ntu import JOINTS
+from mmossar.formats.readers.ntu_missing import MISSING
+from mmossar.utils.text import markdown_table
 
 NTU120 = 114_000
 MUTUAL = {*range(50, 61), *range(106, 121)}  # the actions of two people

@@ -24,7 +24,7 @@ from tqdm import tqdm
 from mmossar.scorers.crossmax import CNE
 from mmossar.scorers.search import QUERIES, ROWS
 from mmossar.structures import Outputs
-from mmossar.text import markdown_table
+from mmossar.utils.text import markdown_table
 
 NEIGHBOUR = 3
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from mmossar.apis.fit import fit
+import mmossar
 from mmossar.datasets.openset import OpenSetData
 from mmossar.engine.config import fragment
 from mmossar.runtime import Model, Prediction, load
@@ -64,7 +64,7 @@ def main() -> None:
     train, test = ([data.store[i][0] for i in side.ids] for side in (data.train, data.test))
     seen, new = ([data.store.subjects[i] for i in side.ids] for side in (data.train, data.test))
     if not args.model.exists():
-        fit(train, data.train.labels, data.layout, seen).save(args.model)
+        mmossar.fit(train, data.train.labels, data.layout, seen).save(args.model)
     print(f'{sum(map(len, test)):,} frames; per cent right of all, the known and the unknown')
     for way, figures in accuracy(load(args.model), test, data.test.labels, new).items():
         print(f'{way:<10}', *(f'{figure:6.1f}' for figure in figures))

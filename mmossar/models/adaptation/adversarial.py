@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from mmossar.models.adaptation.trunk import Baseline, Step
 from mmossar.models.heads.rejecting import ExtraClassHead
 from mmossar.registry import RECOGNIZERS
-from mmossar.settings import amount
+from mmossar.utils.checks import check_non_negative
 
 
 def reverse(x: Tensor, strength: float) -> Tensor:
@@ -22,7 +22,7 @@ class Discriminator(nn.Sequential):
 
     def __init__(self, width: int, reversal: float) -> None:
         super().__init__(nn.Linear(width, width), nn.ReLU(), nn.Linear(width, 2))
-        self.reversal = amount("A discriminator's reversal", reversal)
+        self.reversal = check_non_negative("A discriminator's reversal", reversal)
 
     def forward(self, x: Tensor) -> Tensor:
         return super().forward(reverse(x, self.reversal))
@@ -68,7 +68,7 @@ class MCD(Baseline):
     def __init__(self, *, classes: int, reversal: float = 1.0, **settings: Any) -> None:
         super().__init__(classes=classes, **settings)
         self.second = nn.Linear(self.head_width, classes)
-        self.reversal = amount('method.reversal', reversal)
+        self.reversal = check_non_negative('method.reversal', reversal)
 
     def align(self, step: Step) -> dict[str, Tensor]:
         target = reverse(step.dropped[step.source :], self.reversal)
@@ -95,7 +95,7 @@ class OSBP(Baseline):
 
     def __init__(self, *, reversal: float = 1.0, **settings: Any) -> None:
         super().__init__(**settings)
-        self.reversal = amount('method.reversal', reversal)
+        self.reversal = check_non_negative('method.reversal', reversal)
 
     def align(self, step: Step) -> dict[str, Tensor]:
         target = reverse(step.dropped[step.source :], self.reversal)

@@ -6,10 +6,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from mmossar.errors import InputError
 from mmossar.models.ranks import gather
 from mmossar.models.recognizers import MultiStream
 from mmossar.structures import Batch
+from mmossar.utils.errors import InputError
 
 
 class SpanRecognizer(MultiStream):

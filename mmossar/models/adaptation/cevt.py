@@ -12,8 +12,8 @@ from mmossar.models.adaptation.adversarial import DANN
 from mmossar.models.adaptation.trunk import Step
 from mmossar.models.heads.rejecting import EntropyHead, entropy
 from mmossar.registry import RECOGNIZERS
-from mmossar.settings import amount
 from mmossar.structures import Epoch
+from mmossar.utils.checks import check_non_negative
 
 LEAST_TO_FIT = 10
 
@@ -50,9 +50,9 @@ class CEVT(DANN):
         **settings: Any,
     ) -> None:
         super().__init__(**settings)
-        self.domain_weight = amount('method.domain_weight', domain_weight)
-        self.entropy_weight = amount('method.entropy_weight', entropy_weight)
-        self.level = amount('method.level', level, below=1)
+        self.domain_weight = check_non_negative('method.domain_weight', domain_weight)
+        self.entropy_weight = check_non_negative('method.entropy_weight', entropy_weight)
+        self.level = check_non_negative('method.level', level, below=1)
 
     @torch.no_grad()
     def start_epoch(self, epoch: Epoch) -> None:

@@ -11,7 +11,6 @@ from mmengine import print_log
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
-from mmossar.errors import InputError
 from mmossar.models.adaptation.base import SpanRecognizer
 from mmossar.models.adaptation.contrastive import (
     OrderPrediction,
@@ -22,8 +21,9 @@ from mmossar.models.adaptation.contrastive import (
 )
 from mmossar.models.heads.rejecting import ExtraClassHead
 from mmossar.registry import RECOGNIZERS, THRESHOLDS
-from mmossar.settings import amount, one_of
 from mmossar.structures import UNKNOWN, Batch, Epoch
+from mmossar.utils.checks import check_choice, check_non_negative
+from mmossar.utils.errors import InputError
 
 
 def two_layers(inputs: int, hidden: int, outputs: int) -> nn.Module:
@@ -82,11 +82,13 @@ class COLOSEO(SpanRecognizer):
         super().__init__(classes=classes, **settings)
         self.data_preprocessor.twins = True
         weights = dict(sup=sup, aug=aug, cross=cross, temp=temp, closed=1, open=1)
-        self.weights = {name: amount(f'method.{name}', value) for name, value in weights.items()}
-        self.reject = one_of('method.reject', reject, ['prototype', 'entropy'])
+        self.weights = {
+            name: check_non_negative(f'method.{name}', value) for name, value in weights.items()
+        }
+        self.reject = check_choice('method.reject', reject, ['prototype', 'entropy'])
         self.rule = threshold or dict(type='otsu')
         THRESHOLDS.build(self.rule, target=torch.zeros(1))  # A wrong rule fails before stage 1.
-        self.sup_views = one_of('method.sup_views', sup_views, [1, 2])
+        self.sup_views = check_choice('method.sup_views', sup_views, [1, 2])
         self.source_temp, self.keep_contrast = source_temp, keep_contrast
         self.freeze_norm, self.stage = freeze_norm, 0
 
@@ -96,7 +98,7 @@ class COLOSEO(SpanRecognizer):
         self.aggregator = two_layers(self.spans * width, width, width)
         self.projection = two_layers(width, *projection)
         self.closed = nn.Linear(width, classes)
-        predicts = one_of('method.order', order, ['triplet', 'prediction']) == 'prediction'
+        predicts = check_choice('method.order', order, ['triplet', 'prediction']) == 'prediction'
         self.order = OrderPrediction(self.spans, width) if predicts else None
         self.register_buffer('prototypes', torch.zeros(classes, width))
         self.register_buffer('cut', torch.zeros(()))

@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from mmossar.settings import whole
+from mmossar.utils.checks import check_int_range
 
 
 def contrast(
@@ -51,7 +51,7 @@ class OrderPrediction(nn.Module):
 
     def __init__(self, spans: int, inputs: int, width: int = 512) -> None:
         super().__init__()
-        pairs = torch.combinations(torch.arange(whole('data.spans', spans, 2, 6)))
+        pairs = torch.combinations(torch.arange(check_int_range('data.spans', spans, 2, 6)))
         ranks = [math.factorial(spans - 1 - first) for first, _ in pairs.tolist()]
         self.register_buffer('pairs', pairs, persistent=False)
         self.register_buffer('ranks', torch.tensor(ranks), persistent=False)

@@ -8,7 +8,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from mmossar.errors import InputError
 from mmossar.models.heads.cosine import CosineHead
 from mmossar.models.ranks import gather
 from mmossar.models.recognizers import MultiStream
@@ -16,8 +15,9 @@ from mmossar.models.recognizers.time_order import TimeOrder, orders
 from mmossar.registry import HEADS, RECOGNIZERS
 from mmossar.scorers.mahalanobis import class_means
 from mmossar.scorers.search import largest_products
-from mmossar.settings import amount, count
 from mmossar.structures import Batch, Epoch, Outputs, send
+from mmossar.utils.checks import check_non_negative, check_positive_int
+from mmossar.utils.errors import InputError
 
 ROUNDS = 20  # of k-means, and of spreading
 ONE_WAY = 0.1  # the weight of a link that only one of its clips chose
@@ -88,9 +88,9 @@ class Neighbourhoods(MultiStream):
             )
         if groups is None:
             groups = max(LEAST_GROUPS, GROUPS_PER_CLASS * settings['classes'])
-        self.groups = count('method.groups', groups)
-        self.neighbours = count('method.neighbours', neighbours)
-        self.reach = amount('method.reach', reach, below=1)
+        self.groups = check_positive_int('method.groups', groups)
+        self.neighbours = check_positive_int('method.neighbours', neighbours)
+        self.reach = check_non_negative('method.reach', reach, below=1)
         self.stages = 1 if guide_is_loaded else 2
         self.guide = TimeOrder(unchanged=unchanged, **settings)
         sizes = dict(width=self.backbones[0].out_channels, classes=groups * len(orders(1)))

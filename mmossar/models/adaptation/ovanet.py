@@ -7,7 +7,7 @@ from torch import Tensor
 from mmossar.models.adaptation.trunk import Baseline, Step
 from mmossar.models.heads.rejecting import OneVsAllHead
 from mmossar.registry import RECOGNIZERS
-from mmossar.settings import amount
+from mmossar.utils.checks import check_non_negative
 
 
 def pair_entropy(pairs: Tensor) -> Tensor:
@@ -24,7 +24,7 @@ class OVANet(Baseline):
 
     def __init__(self, *, weight: float = 0.1, **settings: Any) -> None:
         super().__init__(**settings)
-        self.weight = amount('method.weight', weight)
+        self.weight = check_non_negative('method.weight', weight)
 
     def align(self, step: Step) -> dict[str, Tensor]:
         pairs = self.head.pairs(step.dropped[step.source :])

@@ -11,7 +11,7 @@ from mmossar.models.adaptation.adversarial import DANN, Discriminator, domain_er
 from mmossar.models.adaptation.trunk import Step
 from mmossar.models.heads.rejecting import entropy
 from mmossar.registry import RECOGNIZERS
-from mmossar.settings import amount, whole
+from mmossar.utils.checks import check_int_range, check_non_negative
 
 WIDTH = 256
 
@@ -41,7 +41,7 @@ class TA2N(DANN):
 
     def __init__(self, *, relation_reversal: float = 0.75, **settings: Any) -> None:
         super().__init__(**settings)
-        scales = range(whole('data.spans', self.spans, 2, 16), 1, -1)
+        scales = range(check_int_range('data.spans', self.spans, 2, 16), 1, -1)
         self.relations = nn.ModuleList(
             Relation(self.spans, scale, self.span_width, WIDTH) for scale in scales
         )
@@ -76,7 +76,7 @@ class TA3N(TA2N):
 
     def __init__(self, *, weight: float = 0.01, **settings: Any) -> None:
         super().__init__(**settings)
-        self.weight = amount('method.weight', weight)
+        self.weight = check_non_negative('method.weight', weight)
 
     def join(self, parts: Tensor) -> Tensor:
         return ((2 - entropy(self.domains(parts)))[..., None] * parts).sum(1)

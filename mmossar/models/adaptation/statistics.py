@@ -7,11 +7,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
-from mmossar.errors import InputError
 from mmossar.models.adaptation.trunk import Baseline, Step
 from mmossar.registry import RECOGNIZERS
-from mmossar.settings import amount
 from mmossar.structures import Batch
+from mmossar.utils.checks import check_non_negative
+from mmossar.utils.errors import InputError
 
 
 def kernel(rows: Tensor, widths: Sequence[float]) -> Tensor:
@@ -34,7 +34,7 @@ class JAN(Baseline):
 
     def __init__(self, *, weight: float = 0.1, **settings: Any) -> None:
         super().__init__(**settings)
-        self.weight = amount('method.weight', weight)
+        self.weight = check_non_negative('method.weight', weight)
 
     def align(self, step: Step) -> dict[str, Tensor]:
         n = min(step.source, len(step.logits) - step.source)

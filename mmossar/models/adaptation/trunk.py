@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from mmossar.models.adaptation.base import SpanRecognizer
 from mmossar.registry import RECOGNIZERS
-from mmossar.settings import amount
+from mmossar.utils.checks import check_non_negative
 
 
 class Step(NamedTuple):
@@ -34,7 +34,7 @@ class SourceOnly(SpanRecognizer):
         inputs = self.backbones[0].out_channels
         self.span_width = min(512, inputs)
         self.shared = nn.Sequential(nn.Linear(inputs, self.span_width), nn.ReLU())
-        self.dropout = nn.Dropout(amount('method.dropout', dropout, below=1))
+        self.dropout = nn.Dropout(check_non_negative('method.dropout', dropout, below=1))
 
     def width_for(self, channels: int) -> int:
         return min(512, channels)
@@ -73,4 +73,4 @@ class Baseline(SourceOnly):
 
     def __init__(self, *, strength: float = 1.0, **settings: Any) -> None:
         super().__init__(**settings)
-        self.strength = amount('method.strength', strength)
+        self.strength = check_non_negative('method.strength', strength)

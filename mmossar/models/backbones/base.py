@@ -6,11 +6,11 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from mmossar.errors import InputError
 from mmossar.models.backbones.layers import PointwiseNorm
 from mmossar.models.backbones.norm import Copies
 from mmossar.models.backbones.official import Official
 from mmossar.structures import send
+from mmossar.utils.errors import InputError
 
 WIDTHS = (64, 64, 64, 64, 128, 128, 128, 256, 256, 256)
 STRIDES = (1, 1, 1, 1, 2, 1, 1, 2, 1, 1)

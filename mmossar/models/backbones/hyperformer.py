@@ -8,7 +8,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from mmossar.errors import InputError
 from mmossar.models.backbones.base import STRIDES, Backbone, Block, stages
 from mmossar.models.backbones.layers import FourBranches, Pointwise
 from mmossar.models.backbones.norm import Copies
@@ -16,6 +15,7 @@ from mmossar.models.backbones.official import Official
 from mmossar.registry import BACKBONES
 from mmossar.skeleton import Layout
 from mmossar.skeleton.hierarchy import body_parts, hops
+from mmossar.utils.errors import InputError
 
 
 class JointAttention(nn.Module):

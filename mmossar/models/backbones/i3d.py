@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from mmossar.kinds import VIDEO
 from mmossar.models.backbones.pretrained import load_weights, unit
 from mmossar.registry import BACKBONES
-from mmossar.settings import positive
+from mmossar.utils.checks import check_positive
 
 # The layers after the stem, under the names that the Kinetics weights use. A pool has a kernel
 # and a stride, and a mixed block the widths of its six units.
@@ -91,7 +91,7 @@ class I3D(nn.Module):
 
     def __init__(self, weights: str | None = None, width: float = 1.0) -> None:
         super().__init__()
-        self.weights, width = weights, positive("I3D's width", width)
+        self.weights, width = weights, check_positive("I3D's width", width)
 
         def scaled(*widths: int) -> list[int]:
             return [max(1, round(each * width)) for each in widths]

@@ -5,11 +5,11 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from mmossar.errors import InputError
-from mmossar.extras import optional
 from mmossar.kinds import VIDEO
 from mmossar.models.backbones.pretrained import load_weights, unit
 from mmossar.registry import BACKBONES
+from mmossar.utils.errors import InputError
+from mmossar.utils.extras import optional
 
 
 @BACKBONES.register_module()

@@ -6,9 +6,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from mmossar.errors import InputError
 from mmossar.models.backbones.norm import Copies, Norm
 from mmossar.models.backbones.official import Official
+from mmossar.utils.errors import InputError
 
 Conv = TypeVar('Conv', bound=nn.Conv2d)
 

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from mmossar.errors import InputError
+from mmossar.utils.errors import InputError
 
 REMEDY = 'Build the backbone with the type, size, layout and people that the weights were made for.'
 

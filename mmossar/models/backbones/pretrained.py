@@ -6,11 +6,11 @@ from pathlib import Path
 
 from torch import Tensor, nn
 
-from mmossar.datasets.places import locate
-from mmossar.errors import InputError
-from mmossar.extras import optional
+from mmossar.datasets.paths import locate
+from mmossar.datasets.tensors import load_tensors
 from mmossar.structures import as_floats
-from mmossar.tensors import load_tensors
+from mmossar.utils.errors import InputError
+from mmossar.utils.extras import optional
 
 
 def unit(clips: Tensor) -> Tensor:

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from mmossar.errors import InputError
 from mmossar.models.backbones.base import STRIDES, WIDTHS, Backbone, Block, stages
 from mmossar.models.backbones.layers import Branches, Pointwise, PointwiseNorm
 from mmossar.models.backbones.norm import Copies, Norm
@@ -13,6 +12,7 @@ from mmossar.models.backbones.official import Official
 from mmossar.registry import BACKBONES
 from mmossar.skeleton import Layout
 from mmossar.skeleton.graphs import adjacency
+from mmossar.utils.errors import InputError
 
 
 class LearnedGraph(nn.Module):

@@ -8,10 +8,10 @@ from torch import Tensor, nn
 
 from mmossar.models.backbones.base import stages
 from mmossar.registry import BACKBONES
-from mmossar.settings import amount
 from mmossar.skeleton import Layout
 from mmossar.transforms.canonical import bones, middles, seen
 from mmossar.transforms.streams import velocity
+from mmossar.utils.checks import check_non_negative
 
 
 class Step(nn.Module):
@@ -54,7 +54,7 @@ class Tempo(nn.Module):
     ) -> None:
         super().__init__()
         self.register_buffer('parents', torch.tensor(layout.tree), persistent=False)
-        self.dropout = amount("Tempo's dropout", dropout, below=1)
+        self.dropout = check_non_negative("Tempo's dropout", dropout, below=1)
         sizes = stages(people * (4 * len(layout.joints) + 1) * channels, widths, strides)
         self.steps = nn.Sequential(*(Step(*size, 3 if n else 1) for n, size in enumerate(sizes)))
         self.out_channels = widths[-1]

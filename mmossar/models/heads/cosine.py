@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from mmossar.models.heads.base import Head
 from mmossar.registry import HEADS
-from mmossar.settings import amount, positive
+from mmossar.utils.checks import check_non_negative, check_positive
 
 
 @HEADS.register_module()
@@ -15,8 +15,8 @@ class CosineHead(Head):
 
     def __init__(self, width: int, classes: int, scale: float = 10, smoothing: float = 0.2) -> None:
         super().__init__()
-        self.scale = positive("CosineHead's scale", scale)
-        self.smoothing = amount("CosineHead's smoothing", smoothing, below=1)
+        self.scale = check_positive("CosineHead's scale", scale)
+        self.smoothing = check_non_negative("CosineHead's smoothing", smoothing, below=1)
         self.vectors = nn.Parameter(torch.randn(classes, width) / (3 * width) ** 0.5)
 
     def forward(self, features: Tensor) -> Tensor:

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from mmossar.models.heads.base import Head
 from mmossar.registry import HEADS
-from mmossar.settings import amount, count, positive
+from mmossar.utils.checks import check_non_negative, check_positive, check_positive_int
 
 
 @HEADS.register_module()
@@ -23,8 +23,10 @@ class DropoutHead(Head):
         super().__init__()
         self.hidden = nn.Linear(width, width)
         self.fc = nn.Linear(width, classes)
-        self.rate = amount("DropoutHead's rate", positive("DropoutHead's rate", rate), below=1)
-        passes = count("DropoutHead's passes", passes)
+        self.rate = check_non_negative(
+            "DropoutHead's rate", check_positive("DropoutHead's rate", rate), below=1
+        )
+        passes = check_positive_int("DropoutHead's passes", passes)
         self.register_buffer('masks', torch.rand(2, passes, width) >= rate)
 
     def forward(self, features: Tensor) -> Tensor:

@@ -8,8 +8,8 @@ from torch import Tensor
 from mmossar.models.heads.linear import LinearHead
 from mmossar.models.losses.evidential import concentration, evidential_loss
 from mmossar.registry import HEADS
-from mmossar.settings import amount
 from mmossar.structures import Epoch
+from mmossar.utils.checks import check_non_negative
 
 
 @HEADS.register_module()
@@ -28,7 +28,7 @@ class EvidentialHead(LinearHead):
         # A small start, because evidence passes no gradient outside ±10.
         super().__init__(width, classes, std=0.01)
         self.kl = kl
-        self.warmup = amount("EvidentialHead's warmup", warmup, below=1)
+        self.warmup = check_non_negative("EvidentialHead's warmup", warmup, below=1)
         self.anneal, self.calibrating = 0.01, not warmup
 
     def start_epoch(self, epoch: Epoch) -> None:

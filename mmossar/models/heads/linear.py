@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from mmossar.models.heads.base import Head
 from mmossar.registry import HEADS
-from mmossar.settings import amount
+from mmossar.utils.checks import check_non_negative
 
 
 @HEADS.register_module()
@@ -19,8 +19,8 @@ class LinearHead(Head):
     ) -> None:
         super().__init__()
         self.fc = nn.Linear(width, classes)
-        self.smoothing = amount("LinearHead's smoothing", smoothing, below=1)
-        std = (2 / classes) ** 0.5 if std is None else amount("LinearHead's std", std)
+        self.smoothing = check_non_negative("LinearHead's smoothing", smoothing, below=1)
+        std = (2 / classes) ** 0.5 if std is None else check_non_negative("LinearHead's std", std)
         nn.init.normal_(self.fc.weight, std=std)
 
     def forward(self, features: Tensor) -> Tensor:

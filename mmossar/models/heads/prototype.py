@@ -6,7 +6,7 @@ from torch import Tensor
 
 from mmossar.models.heads.linear import LinearHead
 from mmossar.registry import HEADS
-from mmossar.settings import amount, count
+from mmossar.utils.checks import check_non_negative, check_positive_int
 
 
 @HEADS.register_module()
@@ -23,8 +23,8 @@ class PrototypeHead(LinearHead):
 
     def __init__(self, width: int, classes: int, per_class: int = 10, margin: float = 0.5) -> None:
         super().__init__(width, classes)
-        self.margin = amount("PrototypeHead's margin", margin)
-        per_class = count("PrototypeHead's per_class", per_class)
+        self.margin = check_non_negative("PrototypeHead's margin", margin)
+        per_class = check_positive_int("PrototypeHead's per_class", per_class)
         self.register_buffer('clips', torch.full((classes, per_class), -1))
         self.register_buffer('prototypes', torch.zeros(classes, per_class, width))
 

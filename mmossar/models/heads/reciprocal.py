@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from mmossar.models.heads.base import Head
 from mmossar.registry import HEADS
-from mmossar.settings import amount, positive
+from mmossar.utils.checks import check_non_negative, check_positive
 
 
 @HEADS.register_module()
@@ -25,8 +25,8 @@ class RPLHead(Head):
         super().__init__()
         self.points = nn.Parameter(0.1 * torch.randn(classes, width))
         self.radius = nn.Parameter(torch.zeros(()))
-        self.temperature = positive(f"{type(self).__name__}'s temperature", temperature)
-        self.weight = amount(f"{type(self).__name__}'s weight", weight)
+        self.temperature = check_positive(f"{type(self).__name__}'s temperature", temperature)
+        self.weight = check_non_negative(f"{type(self).__name__}'s weight", weight)
 
     def forward(self, features: Tensor) -> Tensor:
         return F.linear(features, *self.linear()) + features.square().mean(1, keepdim=True)

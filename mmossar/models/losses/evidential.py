@@ -6,8 +6,8 @@ from torch import Tensor, nn
 
 from mmossar.models.losses.mmd import squared_distances
 from mmossar.registry import LOSSES
-from mmossar.settings import amount
 from mmossar.structures import Outputs
+from mmossar.utils.checks import check_non_negative
 
 
 def concentration(logits: Tensor) -> Tensor:
@@ -40,7 +40,7 @@ class Debias(nn.Module):
 
     def __init__(self, width: int, classes: int, weight: float = 0.1) -> None:
         super().__init__()
-        self.weight = amount("Debias's weight", weight)
+        self.weight = check_non_negative("Debias's weight", weight)
         self.branches = nn.ModuleList(
             nn.Sequential(
                 ConvModule(width, 2 * width, (k, 1), padding=(k // 2, 0), norm_cfg=dict(type='BN')),

@@ -5,10 +5,10 @@ from itertools import combinations
 import torch
 from torch import Tensor, nn
 
-from mmossar.errors import InputError
 from mmossar.registry import LOSSES
-from mmossar.settings import amount
 from mmossar.structures import Outputs
+from mmossar.utils.checks import check_non_negative
+from mmossar.utils.errors import InputError
 
 
 def squared_distances(rows: Tensor) -> Tensor:
@@ -32,7 +32,7 @@ class CrossMMD(nn.Module):
         super().__init__()
         if source not in ('logits', 'features'):
             raise InputError(f"CrossMMD has source={source!r}. Choose 'logits' or 'features'.")
-        self.weight = amount("CrossMMD's weight", weight)
+        self.weight = check_non_negative("CrossMMD's weight", weight)
         self.source = source
         self.octave = octave
 

@@ -5,11 +5,11 @@ from typing import Any, cast
 import torch
 from torch import Tensor
 
-from mmossar.errors import InputError
 from mmossar.models.heads.prototype import PrototypeHead
 from mmossar.models.recognizers.multistream import MultiStream
 from mmossar.registry import RECOGNIZERS
 from mmossar.structures import Batch, Epoch
+from mmossar.utils.errors import InputError
 
 ANCHORS = 2048
 

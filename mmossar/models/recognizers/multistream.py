@@ -8,12 +8,12 @@ import torch
 from mmengine.model import BaseModel
 from torch import Tensor, nn
 
-from mmossar.errors import InputError
 from mmossar.models.preprocessor import Preprocessor
 from mmossar.models.ranks import gather
 from mmossar.registry import BACKBONES, HEADS, LOSSES, RECOGNIZERS, STREAMS
 from mmossar.skeleton import Layout
 from mmossar.structures import Batch, Outputs
+from mmossar.utils.errors import InputError
 
 
 @RECOGNIZERS.register_module()

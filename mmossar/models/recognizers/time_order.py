@@ -9,8 +9,8 @@ from torch import Tensor
 
 from mmossar.models.recognizers.multistream import MultiStream
 from mmossar.registry import RECOGNIZERS
-from mmossar.settings import share
 from mmossar.structures import Batch, send
+from mmossar.utils.checks import check_fraction
 
 
 def orders(frames: int) -> Tensor:
@@ -36,7 +36,7 @@ class TimeOrder(MultiStream):
 
     def __init__(self, *, classes: int, unchanged: float = 0.5, **settings: Any) -> None:
         super().__init__(classes=classes * len(orders(1)), **settings)
-        self.classes, self.unchanged = classes, share("TimeOrder's unchanged", unchanged)
+        self.classes, self.unchanged = classes, check_fraction("TimeOrder's unchanged", unchanged)
 
     def forward(self, batch: Batch, mode: str = 'predict', wanted: Collection[str] = ()) -> Any:  # type: ignore[override]
         if mode == 'loss':

@@ -1,0 +1,1 @@
+"""Training speed beside a peer, for ``mmossar speed``."""

@@ -1,0 +1,87 @@
+"""The finished part of a store that is being written, kept so that a stopped run can go on.
+
+The work comes in pieces, such as files, each with a key that changes whenever its clips would.
+One hidden file takes the poses, and a journal beside it a line for each finished piece. Neither
+is trusted: a line counts only while its key is the expected one and its poses match their hashes.
+"""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from typing import IO, NamedTuple
+
+import numpy as np
+
+from mmossar.formats.store import DTYPE
+from mmossar.poses.clip import Clip
+
+
+class Row(NamedTuple):
+    """What is recorded of a clip. One that is skipped has no poses."""
+
+    name: str
+    label: int | str | None
+    subject: int | str | None
+    view: int | str | None
+    subsets: Sequence[str]
+    skip: str | None
+    shape: Sequence[int]
+    size: int  # bytes
+    content: str  # the SHA-256 of its poses
+
+
+def encode(clip: Clip) -> tuple[Row, np.ndarray]:
+    """A clip's row, and its poses as they are stored."""
+    poses = np.ascontiguousarray(() if clip.skip else clip.poses, DTYPE)
+    facts = clip.name, clip.label, clip.subject, clip.view, clip.subsets, clip.skip
+    return Row(*facts, poses.shape, poses.nbytes, hashlib.sha256(poses.data).hexdigest()), poses
+
+
+class Draft:
+    """Two files open for reading and appending, cut back to the first ``done`` of the pieces.
+
+    Attributes:
+        done: How many pieces are finished.
+        rows: Their clips, then those of the piece in hand.
+    """
+
+    def __init__(self, poses: IO[bytes], journal: IO[bytes], keys: Sequence[str]) -> None:
+        self.poses, self.journal, self.keys = poses, journal, keys
+        self.rows: list[Row] = []
+        self.done = 0
+        ends = poses.seek(0), journal.seek(0)
+        for key, line in zip(keys, journal):
+            if (rows := self._verified(key, line)) is None:
+                break
+            self.rows += rows
+            self.done += 1
+            ends = poses.tell(), ends[1] + len(line)
+        for file, end in zip((poses, journal), ends):
+            file.truncate(file.seek(end))
+        self._recorded = len(self.rows)
+
+    def _verified(self, key: str, line: bytes) -> list[Row] | None:
+        seal, _, text = line.partition(b' ')
+        if seal != _seal(key, text):
+            return None
+        rows = [Row(*row) for row in json.loads(text)]
+        found = (hashlib.sha256(self.poses.read(row.size)).hexdigest() for row in rows)
+        return rows if all(row.content == content for row, content in zip(rows, found)) else None
+
+    def add(self, clip: Clip) -> None:
+        row, poses = encode(clip)
+        self.poses.write(poses.data)
+        self.rows.append(row)
+
+    def reach(self, piece: int) -> None:
+        """Record that all the pieces before this one are finished."""
+        while self.done < piece:
+            text = json.dumps(self.rows[self._recorded :]).encode() + b'\n'
+            self.poses.flush()
+            self.journal.write(_seal(self.keys[self.done], text) + b' ' + text)
+            self.journal.flush()
+            self.done, self._recorded = self.done + 1, len(self.rows)
+
+
+def _seal(key: str, text: bytes) -> bytes:
+    return hashlib.sha256(ascii(key).encode() + text).hexdigest().encode()

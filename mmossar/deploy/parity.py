@@ -1,0 +1,68 @@
+"""Prove that a graph answers as torch does."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import onnxruntime
+import torch
+
+from mmossar.engine.ensemble import Ensemble
+from mmossar.formats import as_clip
+from mmossar.poses.people import offsets, require_body
+from mmossar.runtime.graph import INPUT, pad
+from mmossar.skeleton import Layout
+from mmossar.utils.errors import InputError
+
+TOLERANCE = 1e-4
+BATCHES = 1, 2, 7
+LENGTHS = 40, 1, 150, 2, 5, 33, 64, 17, 90, 300
+
+
+def probes(layout: Layout, people: int) -> list[np.ndarray]:
+    """Random motions of many lengths, with people to spare or too few, and some gaps."""
+    rng = np.random.default_rng(0)
+    made = []
+    for place, frames in enumerate(LENGTHS):
+        shape = 1 + place % (people + 1), frames, len(layout.joints), layout.dims or 3
+        poses = rng.normal(0, 0.3, (shape[0], 1, *shape[2:]))
+        poses = poses + rng.normal(0, 0.1 / frames**0.5, shape).cumsum(1)
+        poses[:, 3:5] = poses[:, 9:12, -1] = np.nan
+        made.append(poses.astype(np.float32))
+    return made
+
+
+def _retake(poses: np.ndarray) -> np.ndarray:
+    """Vary a training clip, whose own distance to its class may be nothing but rounding."""
+    poses = poses[:, : min(poses.shape[1] * 3 // 4 + 1, max(LENGTHS))]
+    body, _ = offsets(poses)
+    noise = np.random.default_rng(0).normal(0, 0.2, (len(poses), 1, poses.shape[2], 1))
+    return (poses + noise * body).astype(np.float32)
+
+
+def check_graph(
+    graph: bytes, ensemble: Ensemble, layout: Layout, clips: Sequence[np.ndarray] = ()
+) -> float:
+    """Compare both on probes and on variants of ``clips``. Return the scores' largest gap.
+
+    The gap is relative for a score beyond ±1, since float32 holds only seven digits.
+    """
+    retakes = map(_retake, clips[:: len(clips) // 8 + 1])
+    usable = [poses for poses in retakes if not require_body(as_clip(poses, layout)).skip]
+    clips = [*probes(layout, ensemble.people), *usable]
+    expected = ensemble.judge([as_clip(poses, layout).poses for poses in clips])
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = torch.get_num_threads(), 4
+    session = onnxruntime.InferenceSession(graph, options, ['CPUExecutionProvider'])
+    parts = [rows for rows in np.split(np.arange(len(clips)), np.cumsum(BATCHES)) if len(rows)]
+    found = [session.run(['class', 'score'], {INPUT: pad([clips[i] for i in p])}) for p in parts]
+    classes, scores = map(np.concatenate, zip(*found))
+    wanted = expected.scores.numpy()
+    gap = float((np.abs(scores - wanted) / np.maximum(np.abs(wanted), 1)).max())
+    others = int((classes != expected.classes.numpy()).sum())
+    if others or not gap <= TOLERANCE:
+        raise InputError(
+            f'The ONNX graph does not answer as torch does: scores differ by up to {gap:.2g} '
+            f'(the limit is {TOLERANCE:g}), and {others} of {len(clips)} classes differ. A part of '
+            'your own must not branch on values or lengths in Python: see docs/deployment.md.'
+        )
+    return gap

@@ -1,0 +1,80 @@
+"""What `fit` and `adapt` found out about their models."""
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from mmossar.engine.folds import Folds
+from mmossar.engine.training_data import Survey
+from mmossar.utils.text import listed
+
+MOST_CONFUSED = 3
+
+
+def describe_folds(data: Survey, folds: Folds) -> str:
+    """Say how the clips will be held out, and what that means for the threshold."""
+    groups = len({clip.subject for clip in data.clips} - {None})
+    lines = [f'{folds.count} networks will each be tested on groups that it has not seen.']
+    if folds.guessed and not groups:
+        lines.append('No groups are given, so people are guessed from their build.')
+    elif folds.guessed:
+        lines.append(
+            'Most classes have clips of one group alone, so groups are guessed from the build. '
+            'New people may be rejected more often than asked: add people to each class.'
+        )
+    elif groups <= 2:
+        lines.append('With two groups, each network learns from one. More would do better.')
+    if unseen := [data.labels[k] for k in np.unique(data.classes[~folds.held_out])]:
+        lines.append(f'Too few groups to hold out, so learned but not tested: {listed(unseen)}.')
+    return '\n'.join(lines)
+
+
+def make_report(data: Survey, folds: Folds, predicted: np.ndarray) -> dict[str, Any]:
+    """The manifest's ``report``. ``predicted`` has the class given to each held-out clip."""
+    truth = data.classes[folds.held_out]
+    mistakes = Counter(zip(truth[truth != predicted], predicted[truth != predicted]))
+    return dict(
+        clips=len(data.clips),
+        counts=np.bincount(data.classes).tolist(),
+        left_out=data.left_out,
+        guessed_groups=folds.guessed,
+        held_out=len(truth),
+        accuracy=float((truth == predicted).mean()),
+        confused=[
+            dict(label=data.labels[true], taken_for=data.labels[taken], clips=clips)
+            for (true, taken), clips in mistakes.most_common(MOST_CONFUSED)
+        ],
+    )
+
+
+def describe_report(manifest: Mapping[str, Any]) -> str:
+    report = manifest['report']
+    pairs = ['{label} taken for {taken_for} ({clips})'.format(**c) for c in report['confused']]
+    return (
+        f'Accuracy on held-out {"guessed " * report["guessed_groups"]}groups: '
+        f'{report["accuracy"]:.1%} of {report["held_out"]:,} clips\n'
+        f'Threshold: {manifest["threshold"]:.4g}, to accept {100 * manifest["accept"]:g}% of known '
+        'actions by new people\n'
+        f'Most confused: {listed(pairs) or "none"}'
+    )
+
+
+def describe_adapted(manifest: Mapping[str, Any]) -> str:
+    report = manifest['report']
+    found = dict(zip(manifest['labels'], report['found']))
+    lines = [
+        f'Threshold: {manifest["threshold"]:.4g} ({report["rule"]}), which calls '
+        f"{report['rejected']:.0%} of the new site's clips unknown",
+        'Found there: ' + listed(f'{label} ({clips:,})' for label, clips in found.items()),
+    ]
+    if unseen := [label for label, clips in found.items() if not clips]:
+        lines.append(f'Absent from the new site, or not recognised there: {listed(unseen)}.')
+    if report['rule'] == 'otsu':
+        lines.append("Otsu's rule rejects many clips even where no action is unknown.")
+    if report['rule'] == 'guard':
+        lines.append("Few clips there seem unknown, so the threshold is lower than Otsu's.")
+    if report['rule'] != 'unknown_share':
+        lines.append('If you know the share of unknown actions there, give --unknown-share.')
+    return '\n'.join(lines)

@@ -1,0 +1,78 @@
+"""Check the clips of the old site and of the new one against a model."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from mmossar.datasets.store import describe_skipped
+from mmossar.engine.training_data import survey, usable
+from mmossar.formats import Clip
+from mmossar.runtime import Model
+from mmossar.runtime.inputs import Inputs
+from mmossar.utils.errors import InputError
+from mmossar.utils.text import listed
+
+LEAST_PER_CLASS = 10  # With five, the new model is worse than the old one.
+
+
+@dataclass(frozen=True)
+class Sites:
+    """The usable clips of both sites, in the model's layout.
+
+    Attributes:
+        source: Each labelled by its class's place among the model's labels.
+        target: With no label, in an order that depends on their poses alone.
+        left_out: The names of the other clips, by reason.
+    """
+
+    source: list[Clip]
+    target: list[Clip]
+    left_out: dict[str, list[str]]
+
+    @property
+    def window(self) -> int:
+        """A typical clip's frames at the new site."""
+        return int(np.median([clip.poses.shape[1] for clip in self.target]))
+
+    def __str__(self) -> str:
+        counts = f'{len(self.source):,} labelled clips, and {len(self.target):,} of the new site'
+        return f'{counts}\n{describe_skipped(self.left_out)}'.rstrip()
+
+
+def read_sites(model: Model, clips: Any, labels: Any, unlabelled: Any, layout: Any) -> Sites:
+    data = survey(clips, labels, None, model.layout, model.people)
+    places = _places(data.labels, model.labels)
+    source = [replace(clip, label=places[k]) for clip, k in zip(data.clips, data.classes)]
+
+    given = list(Inputs(model.layout, layout).clips(unlabelled, model.people))
+    rows, unused = usable(given)
+    needed = LEAST_PER_CLASS * len(model.labels)
+    if len(rows) < needed:
+        raise InputError(
+            f'The new site has {len(rows):,} usable clips, and a model of {len(model.labels):,} '
+            f'classes needs {needed:,} or more to learn from. Record more, or use the model as it '
+            f'is.\n{describe_skipped(unused)}'.rstrip()
+        )
+    # Names and order can tell of labels, as in a folder for each class.
+    poses = sorted((given[row].poses for row in rows), key=np.ndarray.tobytes)
+    target = [Clip(str(place), each) for place, each in enumerate(poses)]
+    left_out = {f'new site: {reason}': names for reason, names in unused.items()}
+    return Sites(source, target, data.left_out | left_out)
+
+
+def _places(given: list[Any], known: list[Any]) -> list[int]:
+    """Each given label's place among the model's. A folder named 7 holds the class 7."""
+    spelled = {str(label): place for place, label in enumerate(known)}
+    places = [known.index(each) if each in known else spelled.get(str(each), -1) for each in given]
+    if foreign := [label for label, place in zip(given, places) if place < 0]:
+        raise InputError(
+            f'The labelled clips have classes that the model lacks: {listed(foreign)}. It knows '
+            f'{listed(known)}. Leave those clips out, or enroll their classes first.'
+        )
+    if absent := [label for place, label in enumerate(known) if place not in places]:
+        raise InputError(
+            f'The labelled clips have none of: {listed(absent)}. Every class is placed anew, so '
+            'give the clips that the model was fitted on, and those of any enrolled class.'
+        )
+    return places

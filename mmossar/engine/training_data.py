@@ -1,0 +1,173 @@
+"""Check a user's labelled clips, and say what they hold."""
+
+import hashlib
+import math
+import reprlib
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from mmossar.datasets.store import describe_skipped
+from mmossar.formats import Clip, as_clip
+from mmossar.formats.inputs import in_layout
+from mmossar.poses.arrays import MIN_CONFIDENCE
+from mmossar.poses.clip import check_layout
+from mmossar.poses.people import main_first, require_body
+from mmossar.runtime.predictions import Label
+from mmossar.skeleton import Layout
+from mmossar.utils.errors import InputError
+from mmossar.utils.text import listed
+
+MOST_PEOPLE = 2
+MAX_CONFIDENCE = 1.5  # Some pose tools pass 1.
+MIN_PIXELS = 10  # across a clip
+
+
+@dataclass(frozen=True)
+class Survey:
+    """The clips that can be learned from.
+
+    Attributes:
+        clips: Cut to ``people`` people, with their group as ``subject``.
+        classes: Each clip's place in ``labels``, [N].
+        labels: The user's own, sorted.
+        layout: With its ``dims`` set.
+        left_out: The names of the other clips, by reason.
+    """
+
+    clips: list[Clip]
+    classes: np.ndarray
+    labels: list[Label]
+    layout: Layout
+    people: int
+    left_out: dict[str, list[str]]
+
+    @property
+    def window(self) -> int:
+        """A typical clip's frames."""
+        return int(np.median([clip.poses.shape[1] for clip in self.clips]))
+
+    def __str__(self) -> str:
+        groups = Counter(clip.subject for clip in self.clips if clip.subject is not None)
+        lengths = [clip.poses.shape[1] for clip in self.clips]
+        crowded = [clip.name for clip in self.clips if clip.dropped]
+        lines = [
+            f'{len(self.clips):,} clips of {min(lengths):,} to {max(lengths):,} frames; layout '
+            f'{self.layout.name}, {len(self.layout.joints)} joints in {self.layout.dims}-D; '
+            f'people in a clip: {self.people}',
+            _counted('classes', dict(zip(self.labels, np.bincount(self.classes)))),
+            groups and _counted('groups', groups),
+            crowded and f'Other people than the main actors are ignored in: {listed(crowded, 5)}',
+            describe_skipped(self.left_out),
+        ]
+        return '\n'.join(line for line in lines if line)
+
+
+def _counted(kind: str, counts: Mapping[Any, int]) -> str:
+    return f'{len(counts):,} {kind}: ' + listed(f'{name} ({n:,})' for name, n in counts.items())
+
+
+def as_label(value: Any, what: str) -> Label:
+    """A string or a number, as plain Python."""
+    if getattr(value, 'shape', None) in ((), (1,)):
+        value = value.item()
+    if isinstance(value, str | int) or (isinstance(value, float) and math.isfinite(value)):
+        return value
+    raise InputError(f'{what} is {reprlib.repr(value)}. Give a string or a number.')
+
+
+def as_list(values: Any, what: str) -> list[Any]:
+    if isinstance(values, str | bytes | dict | set) or not isinstance(values, Iterable):
+        raise InputError(f'{what} is {reprlib.repr(values)}. Give a list, with one for each clip.')
+    return list(values)
+
+
+def survey(arrays: Any, labels: Any, groups: Any, layout: Layout, people: int | None) -> Survey:
+    """Leave out the clips with no pose and the copies. Refuse what no model can be made from."""
+    arrays = as_list(arrays, 'clips')
+    clips = _clips(arrays, layout)
+    if layout.dims is None and _pixels_with_confidences(arrays, clips):
+        layout = replace(layout, dims=2)
+        clips = _clips(arrays, layout)
+    labels = _one_each(labels, 'label', clips)
+    if groups is not None:
+        subjects = _one_each(groups, 'group', clips)
+        clips = [replace(clip, subject=str(group)) for clip, group in zip(clips, subjects)]
+    rows, left_out = usable(clips)
+    kept = [labels[row] for row in rows]
+    if lost := sorted(set(labels) - {None, *kept}, key=str):
+        raise InputError(
+            f'No usable clip is left of: {listed(lost)}. Mend their clips, or leave these classes '
+            f'out.\n{describe_skipped(left_out)}'
+        )
+    names = sorted(set(kept), key=lambda label: (isinstance(label, str), label))
+    if len(names) < 2:
+        raise InputError(f'The clips have the labels {names}. Give clips of two classes or more.')
+    clips = [clips[row] for row in rows]
+    layout = replace(layout, dims=layout.dims or clips[0].poses.shape[-1])
+    for clip in clips:
+        check_layout(f'Clip {clip.name}', clip.poses.shape, None, layout)
+    classes = np.array([names.index(label) for label in kept])
+    people = people or _people(clips, classes)
+    clips = [clip.keep(people) for clip in clips]
+    return Survey(clips, classes, names, layout, people, left_out)
+
+
+def _clips(arrays: Sequence[Any], layout: Layout) -> list[Clip]:
+    return [
+        require_body(
+            main_first(in_layout(each, layout))
+            if isinstance(each, Clip)
+            else as_clip(each, layout, str(place))
+        )
+        for place, each in enumerate(arrays)
+    ]
+
+
+def _pixels_with_confidences(arrays: Sequence[Any], clips: Sequence[Clip]) -> bool:
+    """Whether the arrays' third values are confidences, beside an x and y too large for a depth."""
+    triples = [
+        clip.poses[clip.poses.any(-1)]
+        for given, clip in zip(arrays, clips)
+        if not clip.skip and np.shape(given)[-1:] == (3,)
+    ]
+    if (
+        not triples
+        or np.median([np.ptp(each[:, :2], axis=0).max() for each in triples]) < MIN_PIXELS
+    ):
+        return False
+    third = np.concatenate([each[:, 2] for each in triples])
+    return third.min() >= 0 and MIN_CONFIDENCE <= third.max() <= MAX_CONFIDENCE
+
+
+def _one_each(values: Any, kind: str, clips: Sequence[Clip]) -> list[Any]:
+    values = as_list(values, f'{kind}s')
+    if len(values) != len(clips):
+        raise InputError(
+            f'There are {len(clips):,} clips and {len(values):,} {kind}s. Give one for each clip.'
+        )
+    return [
+        None if clip.skip and value is None else as_label(value, f'The {kind} of clip {clip.name}')
+        for value, clip in zip(values, clips)
+    ]
+
+
+def usable(clips: Sequence[Clip]) -> tuple[list[int], dict[str, list[str]]]:
+    """A copy is left out because it could be both learned from and held out."""
+    firsts: dict[bytes, int] = {}
+    left_out = defaultdict(list)
+    for row, clip in enumerate(clips):
+        if clip.skip:
+            left_out[clip.skip].append(clip.name)
+        elif firsts.setdefault(hashlib.sha256(clip.poses[0].tobytes()).digest(), row) != row:
+            left_out['a copy of an earlier clip'].append(clip.name)
+    return list(firsts.values()), dict(left_out)
+
+
+def _people(clips: Sequence[Clip], classes: np.ndarray) -> int:
+    """Two if some class shows a second person in most of its frames, and otherwise one."""
+    company = [clip.poses[1:MOST_PEOPLE].any((0, 2, 3)).mean() for clip in clips]
+    return MOST_PEOPLE if (np.bincount(classes, company) > np.bincount(classes) / 2).any() else 1

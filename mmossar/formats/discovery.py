@@ -1,0 +1,78 @@
+"""Which files of a user's sources are read, and by which reader."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from mmossar.formats.reader import PoseReader, Reader, explained
+from mmossar.formats.sources import File, is_zip, members, walk
+from mmossar.skeleton import Layout
+from mmossar.utils.errors import InputError
+from mmossar.utils.registry import READERS
+from mmossar.utils.text import natural_order
+
+POSE_SUFFIXES = ('.csv', '.tsv', '.json')
+
+
+def readers(layout: Layout | None = None) -> list[Reader]:
+    """Every reader, those of data sets first: their names for files are the more exact."""
+    kinds = [READERS.find(name) for name in READERS.names()]
+    found = [kind(layout) if issubclass(kind, PoseReader) else kind() for kind in kinds]
+    return sorted(found, key=lambda reader: isinstance(reader, PoseReader))
+
+
+def readable(source: str | Path) -> list[File]:
+    """The zip archives at ``source``, and the files there whose names some reader knows."""
+    known = re.compile('|'.join(f'(?:{reader.pattern})' for reader in readers()), re.IGNORECASE)
+    return [file for file in walk(source) if is_zip(file) or known.fullmatch(file.name)]
+
+
+class Found(NamedTuple):
+    """Each reader that is needed with its files, and the files that only look like poses."""
+
+    taken: list[tuple[Reader, list[File]]]
+    strays: list[File]
+
+
+def find_files(sources: Sequence[str | Path], layout: Layout | None = None) -> Found:
+    """Sort the files by reader and name. A data set's format is read alone."""
+    every = readers(layout)
+    found: dict[Reader | None, list[File]] = {}
+    for source in sources:
+        files = [f for top in readable(source) for f in (members(top) if is_zip(top) else [top])]
+        takers = [_taker(every, file) for file in files]
+        if len(files) == 1 and not files[0].size and not takers[0]:
+            raise InputError(f'{files[0]} is empty. Copy or download it again, or remove it.')
+        if not any(takers):
+            raise InputError(
+                f'{source}: no file of a known format. Give a file, a folder or a zip archive '
+                f'with names such as {", ".join(reader.example for reader in every)}; a CSV file '
+                'needs x and y columns for each joint, or a file and a label column. '
+                'Unpack any other kind of archive first.'
+            )
+        for reader, file in zip(takers, files):
+            found.setdefault(reader, []).append(file)
+    taken = [(reader, found[reader]) for reader in every if reader in found]
+    strays = [f for f in found.get(None, []) if f.name.lower().endswith(POSE_SUFFIXES)]
+    if not isinstance(taken[0][0], PoseReader):
+        if len(taken) > 1 and not isinstance(taken[1][0], PoseReader):
+            raise InputError(
+                f'{taken[0][1][0]} and {taken[1][1][0]} are of different formats, and may hold the '
+                'same clips. Keep one format in the folder, or give `mmossar prepare` its files '
+                'alone.'
+            )
+        taken, strays = taken[:1], [file for _, files in taken[1:] for file in files]
+    for reader, files in taken:
+        reader.check(files)
+    ordered = [(reader, sorted(reader.gather(files), key=_place)) for reader, files in taken]
+    return Found(ordered, sorted(strays, key=_place))
+
+
+def _taker(every: Sequence[Reader], file: File) -> Reader | None:
+    with explained(None, file):
+        return next((reader for reader in every if reader.takes(file)), None)
+
+
+def _place(file: File) -> tuple[str, str]:
+    return natural_order(file.name), natural_order(str(file))

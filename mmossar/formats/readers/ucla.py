@@ -1,0 +1,36 @@
+"""Northwestern-UCLA (Wang et al., CVPR 2014), in the ``all_sqe`` files that CTR-GCN reads."""
+
+from collections.abc import Iterator
+
+from mmossar.formats.reader import Reader
+from mmossar.formats.safe.bounded import parse_json
+from mmossar.formats.sources import File
+from mmossar.poses.clip import Clip, one_person, sides
+from mmossar.utils.registry import READERS
+
+ACTIONS = (1, 2, 3, 4, 5, 6, 8, 9, 11, 12)
+
+
+@READERS.register_module()
+class UCLA(Reader):
+    """NW-UCLA's JSON files. Its copied clips and its one-frame clips join no subset."""
+
+    pattern = r'a(\d+)_s(\d+)_e(\d+)_v(\d+)\.json'
+    example = 'a01_s01_e00_v01.json'
+
+    def read(self, file: File) -> Iterator[Clip]:
+        action, subject, trial, camera = map(int, self.groups(file))
+        if action not in ACTIONS:
+            raise ValueError(f'its name has action {action}, and the actions are {ACTIONS}')
+        poses = one_person(parse_json(file.content())['skeletons'], joints=20)
+        # For these two actions, camera 2's files repeat camera 3's, which are the test side.
+        unfit = (action in (2, 3) and camera == 2) or poses.shape[1] == 1
+        yield Clip(
+            f'a{action:02}_s{subject:02}_e{trial:02}_v{camera:02}',
+            poses,
+            label=ACTIONS.index(action),
+            subject=subject,
+            view=camera,
+            subsets=() if unfit else sides(xsub=subject % 2 == 1, xview_dedup=camera != 3),
+            layout='kinect20',
+        )

@@ -1,0 +1,1 @@
+"""Recordings, clips, and the one way from the first to the second."""

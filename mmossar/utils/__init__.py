@@ -1,0 +1,1 @@
+"""Errors, atomic files, argument checks, optional imports and a plain registry."""
