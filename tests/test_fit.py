@@ -192,8 +192,8 @@ def test_the_command_names_what_it_leaves_out_and_reports(tmp_path, capsys):
     for words in '012', '013', '014', '015', 'guessed', 'Accuracy', 'Threshold', 'Most confused':
         assert words in printed.out
     assert 'Training' in printed.err
-    assert sum(map(len, model.report['left_out'].values())) == 4
-    assert len(model.report['left_out'][NO_BODY]) == 1
+    assert sum(model.report['left_out'].values()) == 4
+    assert model.report['left_out'][NO_BODY] == 1
     assert np.isfinite(scores(model, clips[:2])).all()
 
 

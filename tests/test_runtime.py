@@ -114,13 +114,17 @@ def test_a_model_file_is_not_saved_under_an_onnx_name(model, tmp_path):
 @pytest.mark.parametrize(
     'change, message',
     [
-        (dict(version=2), 'version 2.*Upgrade'),
+        (dict(version=3), 'version 3.*Upgrade'),
         (dict(labels=['a', 'a']), 'labels'),
         (dict(labels=[[1], [2]]), 'labels'),
         (dict(labels=['a', 'b']), 'not those of its graph'),
         (dict(threshold=None), 'not those of its graph'),
         (dict(people=10**9), 'people'),
         (dict(window=0), 'window'),
+        (dict(fps=0), 'fps'),
+        (dict(upright='up'), 'upright'),
+        (dict(report=dict(left_out=[1])), 'left_out'),
+        (dict(training=[]), 'training'),
         (dict(layout='ntu25'), 'cannot run'),
         (dict(layout=dict(joints=['a'], parents=[4])), 'parents'),
     ],

@@ -5,7 +5,8 @@ import zipfile
 from pathlib import Path
 
 from mmossar.formats.safe.bounded import open_zip, read_member
-from mmossar.runtime.manifest import Manifest, parse
+from mmossar.runtime.graph import METADATA
+from mmossar.runtime.manifest import Manifest, checked, parse
 from mmossar.utils.files import atomic_write
 
 MAX_BYTES = {'manifest.json': 2**26, 'graph.onnx': 2**31, 'weights.pt': 2**31}
@@ -13,10 +14,24 @@ MAX_BYTES = {'manifest.json': 2**26, 'graph.onnx': 2**31, 'weights.pt': 2**31}
 
 def write(path: Path, manifest: Manifest, graph: bytes, weights: bytes) -> None:
     """Store the parts uncompressed and undated, so that equal models make equal files."""
+    manifest = checked(manifest)
+    if json.dumps(manifest).encode() not in graph:
+        graph = _with_current_metadata(graph)
     parts = json.dumps(manifest, indent=2).encode(), graph, weights
     with atomic_write(path) as file, zipfile.ZipFile(file, 'w') as archive:
         for name, data in zip(MAX_BYTES, parts):
             archive.writestr(zipfile.ZipInfo(name), data)
+
+
+def _with_current_metadata(graph: bytes) -> bytes:
+    """Migrate the graph's own copy of the manifest, which names clips in version 1."""
+    import onnx
+
+    model = onnx.load_from_string(graph)
+    for entry in model.metadata_props:
+        if entry.key == METADATA:
+            entry.value = json.dumps(checked(parse(entry.value)))
+    return model.SerializeToString()
 
 
 def is_archive(path: Path) -> bool:

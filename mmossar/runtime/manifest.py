@@ -1,15 +1,19 @@
-"""What a model says about itself: plain JSON, in the model file and in the graph's metadata."""
+"""A model's manifest: plain JSON, in the model file and in the graph's metadata."""
 
 import json
 import reprlib
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta
 
 from mmossar.poses.clip import MAX_PEOPLE
+from mmossar.runtime.privacy import anonymised
 from mmossar.skeleton import Layout
 from mmossar.utils.errors import InputError
 
-VERSION = 1
+VERSION = 2
 MAX_WINDOW = 100_000  # frames
 
 Manifest = dict[str, Any]
@@ -19,54 +23,77 @@ class Unsupported(InputError):
     """A model is whole, but this release cannot predict with it."""
 
 
-def _whole(low: int, high: int) -> Callable[[Any], bool]:
-    return lambda value: type(value) is int and low <= value <= high
+class _Report(msgspec.Struct):
+    # Version 1 lists the clips' names, and version 2 counts them.
+    left_out: dict[str, int | list[str]] = {}
 
 
-def _number_or_none(value: Any) -> bool:
-    return isinstance(value, int | float | None)
+class _Training(msgspec.Struct):
+    held_out_scores: list[float] = []
 
 
-def _labels(value: Any) -> bool:
-    plain = isinstance(value, list) and all(isinstance(each, str | int | float) for each in value)
-    return plain and 0 < len(value) == len(set(value))
+class _Schema(msgspec.Struct):
+    labels: Annotated[list[str | bool | int | float], Meta(min_length=1)]
+    layout: dict[str, Any] | str
+    coords: Annotated[int, Meta(ge=2, le=3)]
+    people: Annotated[int, Meta(ge=1, le=MAX_PEOPLE)]
+    window: Annotated[int, Meta(ge=1, le=MAX_WINDOW)]
+    threshold: float | None
+    accept: float | None
+    fps: Annotated[float, Meta(gt=0)] | None
+    upright: list[float] | None
+    report: _Report | None
+    training: _Training
+
+    def __post_init__(self) -> None:
+        if len(set(self.labels)) < len(self.labels):
+            raise ValueError('one of the labels repeats')
 
 
-FIELDS = dict(
-    labels=_labels,
-    coords=_whole(2, 3),
-    people=_whole(1, MAX_PEOPLE),
-    window=_whole(1, MAX_WINDOW),
-    threshold=_number_or_none,
-    accept=_number_or_none,
-)
+class _Versioned(msgspec.Struct):
+    version: int
 
 
 def checked(fields: Mapping[str, Any]) -> Manifest:
     """Return a manifest as it will read back from a file, with its format ``version``.
 
+    It holds no path, clip name or group name: ``report['left_out']`` counts the clips by reason,
+    and a path among the ``training`` settings is None.
+
     Args:
         fields: ``labels`` (the graph's class k is ``labels[k]``), ``layout`` (anything that
             :meth:`Layout.of` takes), ``coords``, ``people``, ``window`` (a typical clip's frames),
-            and optionally ``threshold``, ``accept``, ``report`` and ``training``.
+            and optionally ``threshold``, ``accept``, ``fps``, ``upright``, ``report`` and
+            ``training``.
     """
-    defaults: Manifest = dict(
-        version=VERSION, threshold=None, accept=None, report=None, training={}
-    )
-    manifest = {**defaults, **fields, 'layout': Layout.of(fields['layout']).as_dict()}
+    return anonymised(validated(fields))
+
+
+def validated(fields: Mapping[str, Any]) -> Manifest:
+    """Validate the fields of any version, and fill in those that it lacks. Nothing is removed."""
+    optional = dict.fromkeys(['version', 'threshold', 'accept', 'fps', 'upright', 'report'])
+    manifest = {**optional, 'training': {}, **fields, 'version': VERSION}
+    if 'layout' in fields:
+        manifest['layout'] = Layout.of(fields['layout']).as_dict()
     manifest = json.loads(json.dumps(manifest, allow_nan=False, default=lambda x: x.tolist()))
-    for key, fits in FIELDS.items():
-        if not fits(manifest[key]):
-            raise ValueError(f'its manifest has {key} = {reprlib.repr(manifest[key])}')
+    _check(manifest, _Schema)
     return manifest
 
 
 def parse(text: str | bytes) -> Manifest:
-    """Read a stored manifest, which must be of this release's version."""
+    """Read a stored manifest of this version or an earlier one."""
     fields = json.loads(text)
-    if fields['version'] != VERSION:
+    _check(fields, _Versioned)
+    if not 1 <= fields['version'] <= VERSION:
         raise Unsupported(
             f'it is a model of version {reprlib.repr(fields["version"])}, and this release reads '
-            f'version {VERSION}. Upgrade mmossar.'
+            f'versions 1 to {VERSION}. Upgrade mmossar.'
         )
-    return fields
+    return validated(fields)
+
+
+def _check(fields: Any, schema: type) -> None:
+    try:
+        msgspec.convert(fields, schema)
+    except msgspec.ValidationError as error:
+        raise ValueError(f'its manifest is invalid ({error})') from None

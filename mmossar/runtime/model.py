@@ -18,7 +18,7 @@ from mmossar.runtime import archive
 from mmossar.runtime.graph import MAX_VALUES, UNREADABLE, Graph
 from mmossar.runtime.groups import Group, cluster
 from mmossar.runtime.inputs import Inputs
-from mmossar.runtime.manifest import MAX_WINDOW, Unsupported, checked, parse
+from mmossar.runtime.manifest import MAX_WINDOW, Unsupported, parse, validated
 from mmossar.runtime.predictions import Label, Prediction, Span
 from mmossar.runtime.stream import Stream
 from mmossar.runtime.timeline import STEPS, timeline
@@ -54,7 +54,7 @@ class Model:
         weights: bytes = b'',
         threads: int | None = None,
     ) -> None:
-        self.manifest = checked(manifest)
+        self.manifest = validated(manifest)
         self.graph, self.weights, self.threads = graph, weights, threads
         self.layout = dataclasses.replace(Layout.of(self.manifest['layout']), dims=self.coords)
 
@@ -64,6 +64,8 @@ class Model:
     window = property(lambda self: self.manifest['window'])
     threshold = property(lambda self: self.manifest['threshold'])
     accept = property(lambda self: self.manifest['accept'])
+    fps = property(lambda self: self.manifest['fps'])
+    upright = property(lambda self: self.manifest['upright'])
     report = property(lambda self: self.manifest['report'])
 
     def __repr__(self) -> str:
