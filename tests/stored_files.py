@@ -35,13 +35,16 @@ NARROW = {'backbone.widths': [4], 'backbone.strides': [2]}
 
 
 def make_store(folder):
-    clips = [replace(clip, poses=clip.poses[:, ::20]) for clip in synthetic_clips(2, 1)]
+    thinned = dict(fps=1.5, notes=('Every 20th frame is kept.',))
+    clips = [replace(clip, poses=clip.poses[:, ::20], **thinned) for clip in synthetic_clips(2, 1)]
     write_store(folder, clips, LAYOUT)
 
 
 def use_store(folder):
     store = ClipStore(folder)
+    since_2 = dict(fps=store.fps, notes=store.notes) if any(store.fps) else {}
     return dict(
+        since_2,
         facts=[store.layout.name, store.digest, store.names, store.labels, store.subjects],
         subsets={name: rows.tolist() for name, rows in store.subsets.items()},
         shapes=[list(clip.poses.shape) for clip in read_clips(folder)],

@@ -72,7 +72,9 @@ def features(tmp_path_factory):
         for k, (name, lit) in enumerate(zip(ACTIONS, np.eye(12).repeat(3, 1)))
         for n in range(4)
     )
-    return write_store(tmp_path_factory.mktemp('features'), clips, 'frame').path
+    return write_store(
+        tmp_path_factory.mktemp('features'), clips, 'frame', modality='features'
+    ).path
 
 
 @pytest.fixture

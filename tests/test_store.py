@@ -3,6 +3,8 @@ import pickle
 import signal
 import subprocess
 import sys
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,7 +13,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from mmossar.datasets.store import INDEX, ClipStore, write_store
-from mmossar.formats import Clip
+from mmossar.formats import Clip, read_clips
 from mmossar.skeleton import Layout
 from mmossar.utils.errors import InputError
 
@@ -76,6 +78,38 @@ def test_copies_and_skipped_clips_are_recorded(tmp_path):
 
     assert store.originals.tolist() == [0, 1, 0]
     assert store.skipped == {'nobody is seen': ['nobody'], 'listed': ['d']}
+
+
+def test_frame_rates_and_distinct_notes_are_recorded(tmp_path):
+    clips = [
+        clip('a', 1, fps=np.float32(30), notes=('y is up',)),
+        clip('nobody', 0, fps=5, warnings=('a column is unused',)),
+        clip('\udcff', 2, notes=('y is up',)),
+    ]
+
+    store = write_store(tmp_path, clips, ARM)
+
+    assert (store.names, store.fps) == (['a', '\udcff'], [30, None])
+    assert store.notes == ['y is up', 'a column is unused']
+
+
+def test_the_same_clips_have_the_digest_of_version_1(tmp_path):
+    old = Path(__file__).with_name('stored') / 'store-1'
+    clips = [replace(each, fps=30, notes=('new',)) for each in read_clips(old)]
+
+    assert write_store(tmp_path, clips, clips[0].layout).digest == ClipStore(old).digest
+
+
+@pytest.mark.parametrize(('layout', 'modality'), [(ARM, 'skeletons'), ('frame', 'features')])
+def test_version_1_gets_its_modality_from_its_layout(tmp_path, layout, modality):
+    write_store(tmp_path, [clip(shape=(1, 4, len(Layout.of(layout).joints), 3))], layout)
+    index = json.loads((tmp_path / INDEX).read_text()) | dict(mmossar_store=1)
+    del index['modality'], index['fps'], index['notes']
+    (tmp_path / INDEX).write_text(json.dumps(index))
+
+    store = ClipStore(tmp_path)
+
+    assert (store.modality, store.fps, store.notes) == (modality, [None], [])
 
 
 def test_the_digest_follows_the_content_and_not_the_place(tmp_path):
@@ -175,6 +209,7 @@ def test_a_damaged_store_is_refused_and_can_be_made_again(tmp_path, pattern, kep
     [
         *(dict(labels=[]), dict(names=[[]]), dict(people=[10**30]), dict(originals=[1])),
         *(dict(subsets=dict(train=[-1])), dict(subsets=1), dict(layout='nothing')),
+        *(dict(fps=[]), dict(fps=[0]), dict(modality='sound'), dict(layout={})),
     ],
 )
 def test_an_index_that_does_not_add_up_is_refused_by_name(tmp_path, change):

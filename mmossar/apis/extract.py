@@ -84,7 +84,7 @@ def extract_features(
             draft.reach(piece + 1)
 
     keys = [repr((stamps[video], dict(listing))) for video, listing in listings.items()]
-    return write_pieces(out, keys, pieces, videos.layout, ' '.join(stamps.values()))
+    return write_pieces(out, keys, pieces, videos.layout, ' '.join(stamps.values()), 'features')
 
 
 def _listings(videos: VideoStore) -> dict[int, dict[tuple, list[str]]]:

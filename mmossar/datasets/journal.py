@@ -25,6 +25,8 @@ class Row(NamedTuple):
     view: int | str | None
     subsets: Sequence[str]
     skip: str | None
+    fps: float | None
+    notes: Sequence[str]  # and warnings
     shape: Sequence[int]
     size: int  # bytes
     content: str  # the SHA-256 of its poses
@@ -34,7 +36,9 @@ def encode(clip: Clip) -> tuple[Row, np.ndarray]:
     """A clip's row, and its poses as they are stored."""
     poses = np.ascontiguousarray(() if clip.skip else clip.poses, DTYPE)
     facts = clip.name, clip.label, clip.subject, clip.view, clip.subsets, clip.skip
-    return Row(*facts, poses.shape, poses.nbytes, hashlib.sha256(poses.data).hexdigest()), poses
+    fps, notes = float(clip.fps) if clip.fps else None, (*clip.notes, *clip.warnings)
+    content = hashlib.sha256(poses.data).hexdigest()
+    return Row(*facts, fps, notes, poses.shape, poses.nbytes, content), poses
 
 
 class Draft:

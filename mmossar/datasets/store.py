@@ -11,11 +11,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import msgspec
 from filelock import FileLock, Timeout
 
 from mmossar import __version__
 from mmossar.datasets.journal import Draft, Row
-from mmossar.formats.store import INDEX, VERSION, ClipStore, poses_name
+from mmossar.formats.store import INDEX, VERSION, ClipStore, Index, Modality, poses_name
 from mmossar.poses.clip import Clip, check_layout
 from mmossar.skeleton import Layout
 from mmossar.utils.errors import InputError
@@ -25,6 +26,7 @@ from mmossar.utils.text import listed
 LOCK, POSES, JOURNAL = '.store.lock', '.poses.partial', '.journal.partial'
 OWN_FILES = ('poses-' + '[0-9a-f]' * 16 + '.f32', POSES, JOURNAL, f'.{INDEX}.*.partial')
 COLUMNS = ('names', 'labels', 'subjects', 'views', 'people', 'lengths', 'originals')
+HASHED_LAYOUT = ('joints', 'parents', 'pairs', 'dims', 'tree', 'name')
 
 
 def is_store(path: Path) -> bool:
@@ -36,11 +38,15 @@ def is_store(path: Path) -> bool:
 
 
 def write_store(
-    path: str | Path, clips: Iterable[Clip], layout: Layout | str, origin: str | None = None
+    path: str | Path,
+    clips: Iterable[Clip],
+    layout: Layout | str,
+    origin: str | None = None,
+    modality: Modality = 'skeletons',
 ) -> ClipStore:
     """Stream clips to a store. A store already there stays whole until the new one is."""
     whole = [uuid.uuid4().hex]
-    return write_pieces(path, whole, lambda _: ((0, clip) for clip in clips), layout, origin)
+    return write_pieces(path, whole, lambda _: ((0, c) for c in clips), layout, origin, modality)
 
 
 def write_pieces(
@@ -49,6 +55,7 @@ def write_pieces(
     read: Callable[[Draft], Iterable[tuple[int, Clip]]],
     layout: Layout | str,
     origin: str | None = None,
+    modality: Modality = 'skeletons',
 ) -> ClipStore:
     """Write a store, keeping the pieces that a stopped run finished, up to the first changed key.
 
@@ -63,7 +70,7 @@ def write_pieces(
         raise InputError(f'{path} exists and is not a clip store. Choose a new or empty folder.')
     path.mkdir(parents=True, exist_ok=True)
     # Work is kept from the start only, so the first key can stand guard for all.
-    keys = [repr((__version__, layout, keys[:1])), *keys[1:]]
+    keys = [repr((__version__, VERSION, layout, keys[:1])), *keys[1:]]
     with naming_a_full_disk(path), locked(path / LOCK, path), _drafting(path, keys) as draft:
         if draft.done:
             print(f'{path}: going on after {len(draft.rows):,} clips.', file=sys.stderr)
@@ -74,14 +81,14 @@ def write_pieces(
             if not clip.skip:
                 first = first or draft.rows[-1]
                 _check(draft.rows[-1], first, layout)
-        index = dict(mmossar_store=VERSION, origin=origin, **_index(draft.rows, layout))
+        index = _index(draft.rows, layout, modality, origin)
         draft.reach(len(keys))
         os.fsync(draft.poses.fileno())
         with atomic_write(path / INDEX) as file:
-            file.write(json.dumps(index).encode())
+            file.write(json.dumps(msgspec.structs.asdict(index)).encode())
             file.flush()  # A full disk must show while the poses can still be resumed.
             os.fsync(file.fileno())
-            poses = (path / POSES).replace(path / poses_name(index['digest']))
+            poses = (path / POSES).replace(path / poses_name(index.digest))
         for stale in {file for pattern in OWN_FILES for file in path.glob(pattern)} - {poses}:
             stale.unlink()
         return ClipStore(path)
@@ -127,7 +134,7 @@ def _check(row: Row, first: Row, layout: Layout) -> None:
         )
 
 
-def _index(rows: Sequence[Row], layout: Layout) -> dict[str, Any]:
+def _index(rows: Sequence[Row], layout: Layout, modality: Modality, origin: str | None) -> Index:
     digest = hashlib.sha256()
     table: list[tuple] = []
     firsts: dict[str, int] = {}
@@ -144,14 +151,25 @@ def _index(rows: Sequence[Row], layout: Layout) -> dict[str, Any]:
         table.append((row.name, row.label, row.subject, row.view, people, frames, original))
     if not table:
         raise InputError(f'There is no usable clip. {describe_skipped(skipped)}'.strip())
-    index = dict(
-        zip(COLUMNS, zip(*table)),
-        layout=layout.as_dict(),
+    # Checkpoints and results record the digest, so what it covers must never change.
+    fields = layout.as_dict()
+    hashed: dict[str, Any] = dict(
+        zip(COLUMNS, map(list, zip(*table))),
+        layout={key: fields[key] for key in HASHED_LAYOUT},
         coords=coords,
         subsets=dict(sorted(subsets.items())),
     )
-    digest.update(json.dumps(index).encode())
-    return dict(index, digest=digest.hexdigest(), skipped=skipped)
+    digest.update(json.dumps(hashed).encode())
+    return Index(
+        VERSION,
+        **hashed | dict(layout=fields),
+        digest=digest.hexdigest(),
+        origin=origin,
+        skipped=dict(skipped),
+        modality=modality,
+        fps=[row.fps for row in rows if not row.skip],
+        notes=list(dict.fromkeys(note for row in rows for note in row.notes)),
+    )
 
 
 def describe_skipped(skipped: dict[str, list[str]]) -> str:

@@ -35,4 +35,5 @@ class Store(Reader):
                 view=store.views[row],
                 subsets=tuple(subset for subset, rows in subsets.items() if row in rows),
                 layout=store.layout,
+                fps=store.fps[row],
             )
