@@ -186,7 +186,7 @@ def test_two_people_in_a_flat_layout_of_ones_own_adapt():
         (dict(seed=-1), 'seed is -1'),
         (dict(options={'method.reach': 1}), 'method.reach is 1'),
         (dict(options={'method.head.type': 'LinearHead'}), 'to be CosineHead'),
-        (dict(options={'scorer.threshold.type': 'source_rate'}), 'needs the side `held`'),
+        (dict(options={'scorer.threshold.type': 'source_rate'}), '`held` in data.protocol'),
     ],
 )
 def test_a_fault_is_named(settings, message):

@@ -213,7 +213,9 @@ def test_the_annealed_rate_follows_its_formula(config, tmp_path):
         ({'method.head.type': 'OneVsAllHead'}, 'to be ExtraClassHead'),
         ({'method.streams': ['joint', 'bone']}, 'takes one of `method.streams`'),
         ({'method.threshold': dict(type='otso')}, "Did you mean 'otsu'"),
-        ({'scorer.threshold.type': 'source_rate'}, 'needs the side `held`'),
+        ({'scorer.threshold.type': 'source_rate'}, '`held` in data.protocol'),
+        ({'scorer.threshold.type': 'guard'}, 'second-best class scores'),
+        ({'method.threshold': dict(type='source_rate')}, 'held-out known clips'),
         ({'scorer.threshold.type': 'unknown_share'}, "missing a required argument: 'share'"),
     ],
 )

@@ -1,3 +1,5 @@
+import math
+
 import numpy as np
 import pytest
 from fitted import everyone
@@ -8,7 +10,7 @@ from mmossar import InputError, Layout
 from mmossar.datasets.synthetic import LAYOUT, synthetic_clips
 from mmossar.engine.folds import ALWAYS_SEEN, MEMBERS, deal, make_folds
 from mmossar.formats import Clip
-from mmossar.scorers.calibration import NETWORK_SHARE, as_if_averaged, clips_needed, threshold
+from mmossar.scorers.thresholds import NETWORK_VARIANCE, shrink_to_ensemble, source_rate
 
 quickly = settings(derandomize=True, deadline=None, max_examples=60)
 
@@ -18,32 +20,32 @@ quickly = settings(derandomize=True, deadline=None, max_examples=60)
 def test_the_threshold_is_the_highest_that_keeps_the_promise(percent, spare):
     """Of n + 1 exchangeable scores, each is as likely as any other to be the new one."""
     accept = percent / 100
-    count = clips_needed(accept) + spare + 1
+    count = math.ceil(100 / (100 - percent)) + spare
     scores = list(range(count))
-    accepted = sum(new >= threshold(scores[:new] + scores[new + 1 :], accept) for new in scores)
+    accepted = sum(new >= source_rate(scores[:new] + scores[new + 1 :], accept) for new in scores)
     assert 100 * accepted >= percent * count > 100 * (accepted - 1)
 
 
 @pytest.mark.parametrize('networks', [1, 2, 4])
 def test_single_networks_scores_set_the_rate_of_their_mean(networks):
     rng = np.random.default_rng(0)
-    clips = rng.normal(0, (1 - NETWORK_SHARE) ** 0.5, (2, 1, 50_000))
-    held_out, new = clips + rng.normal(0, NETWORK_SHARE**0.5, (2, networks, 50_000))
-    limit = threshold(as_if_averaged(held_out[0], networks), 0.9)
+    clips = rng.normal(0, (1 - NETWORK_VARIANCE) ** 0.5, (2, 1, 50_000))
+    held_out, new = clips + rng.normal(0, NETWORK_VARIANCE**0.5, (2, networks, 50_000))
+    limit = source_rate(shrink_to_ensemble(held_out[0], networks), 0.9)
     assert (new.mean(0) >= limit).mean() == pytest.approx(0.9, abs=0.006)
 
 
 @pytest.mark.parametrize('accept', [0.9, np.float32(0.9), np.float64(0.9)])
 def test_too_few_clips_says_how_many_are_needed(accept):
-    assert threshold(range(9), accept) == 0
+    assert source_rate(range(9), accept) == 0
     with pytest.raises(InputError, match=r'at least 9 clips.* are 8\. Add 1 more.* to 0\.88'):
-        threshold(range(8), accept)
+        source_rate(range(8), accept)
 
 
 @pytest.mark.parametrize('accept', [0, 1, 95, -0.5, float('nan'), '0.9', None])
-def test_a_rate_must_be_a_share(accept):
+def test_a_rate_must_be_a_fraction(accept):
     with pytest.raises(InputError, match='between 0 and 1'):
-        clips_needed(accept)
+        source_rate(range(99), accept)
 
 
 @quickly

@@ -38,7 +38,7 @@ from mmossar.engine.training_data import survey
 from mmossar.poses.people import NO_BODY
 from mmossar.registry import SCORERS
 from mmossar.scorers import Scorer
-from mmossar.scorers.calibration import as_if_averaged, threshold
+from mmossar.scorers.thresholds import shrink_to_ensemble, source_rate
 from mmossar.skeleton.convert import convert
 from mmossar.transforms.streams import velocity
 
@@ -62,7 +62,7 @@ def test_one_clip_is_named_or_rejected_by_the_stored_threshold():
     strange, *_ = acted(range(8, 14), [NEW, 'stretch'])
     held_out = model.manifest['training']['held_out_scores']
 
-    assert (len(held_out), model.threshold) == (32, threshold(held_out, 0.9))
+    assert (len(held_out), model.threshold) == (32, source_rate(held_out, 0.9))
     assert np.mean([p.label == label for p, label in zip(model.predict(clips), labels)]) >= 0.75
     assert np.mean([p.label is None for p in model.predict(strange)]) >= 0.75
     together = model.predict(clips + strange)
@@ -86,7 +86,7 @@ def test_the_commands_answer_for_one_clip_with_no_threshold_typed(tmp_path, caps
     assert main([*args, *flags(BRIEF)]) == 0
     model = mmossar.load(out)
     held_out = model.manifest['training']['held_out_scores']
-    assert (len(held_out), model.threshold) == (24, threshold(held_out, 0.95))
+    assert (len(held_out), model.threshold) == (24, source_rate(held_out, 0.95))
 
     clips, labels, _ = acted([8])
     headstand = clips[0] * [1, -1, 1]
@@ -158,7 +158,7 @@ def test_each_threshold_score_is_by_a_member_that_never_saw_the_person():
         assert seen == set(range(5)) - held
         expected += member.scorer(outputs)[1][np.isin(subjects, list(held))].tolist()
     assert len(expected) == len(clips)
-    expected = as_if_averaged(np.array(expected), 4)
+    expected = shrink_to_ensemble(np.array(expected), 4)
     assert_allclose(model.manifest['training']['held_out_scores'], sorted(expected), atol=1e-4)
 
 

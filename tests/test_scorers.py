@@ -19,8 +19,8 @@ from mmossar.evaluation import open_set_metrics
 from mmossar.registry import HEADS, SCORERS
 from mmossar.scorers import base, search
 from mmossar.scorers.crossmax import refine
+from mmossar.scorers.gaussian import covariance
 from mmossar.scorers.humpty import link
-from mmossar.scorers.mahalanobis import covariance
 from mmossar.scorers.openmax import fit_weibull
 from mmossar.structures import Outputs
 from mmossar.utils.errors import InputError
@@ -367,7 +367,7 @@ def test_vim_s_origin_stays_near_when_the_weights_sum_to_zero():
 def test_few_clips_shrink_the_covariance_as_scikit_learn_does():
     rows = torch.randn(10, 16).double() * torch.arange(16)
     expected = torch.from_numpy(ledoit_wolf(rows.numpy(), assume_centered=True)[0])
-    assert_close(covariance(rows), expected, rtol=1e-5, atol=0)
+    assert_close(covariance(rows, shrink=True), expected, rtol=1e-5, atol=0)
 
 
 def test_the_weibull_fit_equals_scipy_s_whatever_the_padding():

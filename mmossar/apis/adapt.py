@@ -22,10 +22,10 @@ from mmossar.engine.resolve import resolve
 from mmossar.engine.sites import Sites, read_sites
 from mmossar.models.adaptation.base import SpanRecognizer
 from mmossar.models.adaptation.neighbours import Neighbourhoods
-from mmossar.registry import RECOGNIZERS, THRESHOLDS
+from mmossar.registry import RECOGNIZERS
 from mmossar.runtime import Model
 from mmossar.runtime.manifest import MAX_WINDOW
-from mmossar.scorers.thresholds import guarded_otsu, otsu
+from mmossar.scorers.thresholds import apply_rule
 from mmossar.structures import Outputs
 from mmossar.utils.checks import check_int_range, check_non_negative
 from mmossar.utils.errors import InputError
@@ -168,11 +168,10 @@ def _threshold(
     cfg: Config, ensemble: Ensemble, outputs: list[Outputs], scores: torch.Tensor
 ) -> tuple[str, float]:
     """The name of the rule, and what it makes of the target's scores."""
-    if rule := cfg.scorer.get('threshold'):
-        return rule['type'], float(THRESHOLDS.build(rule, target=scores))
-    scorers = [member.scorer for member in ensemble.members]
-    if hasattr(scorers[0], 'per_class'):
-        seconds = [each.per_class(own).topk(2).values[:, 1] for each, own in zip(scorers, outputs)]
-        if (guarded := guarded_otsu(scores, torch.stack(seconds).mean(0))) < otsu(scores):
-            return 'guard', guarded
-    return 'otsu', otsu(scores)
+    inputs, rules = dict(target=scores), [dict(type='otsu')]
+    if ensemble.members[0].scorer.has_class_scores:
+        seconds = [member.scorer.runner_up(own) for member, own in zip(ensemble.members, outputs)]
+        inputs['runners_up'] = torch.stack(seconds).mean(0)
+        rules.append(dict(type='guard'))
+    rules = [cfg.scorer.threshold] if cfg.scorer.get('threshold') else rules
+    return min(((rule['type'], apply_rule(rule, **inputs)) for rule in rules), key=lambda r: r[1])

@@ -10,7 +10,7 @@ from mmossar.deploy.package import package
 from mmossar.engine.checkpoint import Checkpoint
 from mmossar.engine.ensemble import Ensemble
 from mmossar.runtime import Model, load
-from mmossar.scorers import calibration
+from mmossar.scorers.thresholds import source_rate
 from mmossar.skeleton import Layout
 from mmossar.utils.errors import InputError
 from mmossar.utils.files import atomic_write, check_writable
@@ -76,7 +76,7 @@ def _decision(
             'A checkpoint has no held-out scores to set a threshold from. '
             'Give one with --threshold, or train with `mmossar fit`.'
         )
-    return dict(threshold=calibration.threshold(scores, accept), accept=float(str(accept)))
+    return dict(threshold=source_rate(scores, accept), accept=float(str(accept)))
 
 
 def _is_checkpoint(path: Path) -> bool:

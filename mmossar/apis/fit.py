@@ -13,7 +13,7 @@ from mmossar.engine.training_data import Survey, survey
 from mmossar.poses.clip import MAX_PEOPLE
 from mmossar.runtime import Model
 from mmossar.runtime.manifest import MAX_WINDOW
-from mmossar.scorers import calibration
+from mmossar.scorers.thresholds import check_calibration_size, miscoverage, source_rate
 from mmossar.skeleton import Layout
 from mmossar.utils.checks import check_int_range
 
@@ -48,14 +48,14 @@ def fit(
         verbose: Print what was found, the progress and the report.
     """
     say = print if verbose else str
-    calibration.clips_needed(accept)
+    miscoverage(accept)
     check_int_range('seed', seed, 0, 2**32 - 1)
     if people is not None:
         check_int_range('people', people, 1, MAX_PEOPLE)
     data = survey(clips, labels, groups, Layout.of(layout), people and int(people))
     say(data)
     folds = make_folds(data.clips, data.classes, data.layout, seed)
-    calibration.check_enough(int(folds.held_out.sum()), accept)
+    check_calibration_size(int(folds.held_out.sum()), accept)
     say(describe_folds(data, folds))
 
     recipe = Recipe.choose(method, backbone, schedule, options)
@@ -66,7 +66,7 @@ def fit(
     manifest = dict(
         labels=data.labels,
         window=min(data.window, MAX_WINDOW),
-        threshold=calibration.threshold(scores, accept),
+        threshold=source_rate(scores, accept),
         accept=float(str(accept)),
         report=make_report(data, folds, fitted.classes),
         training=dict(held_out_scores=scores),

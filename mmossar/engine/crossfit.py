@@ -14,7 +14,7 @@ from mmossar.engine.folds import Folds
 from mmossar.engine.members import seeded, train_members
 from mmossar.engine.recipe import DEFAULT, QUIET, Recipe
 from mmossar.engine.training_data import Survey
-from mmossar.scorers.calibration import as_if_averaged
+from mmossar.scorers.thresholds import shrink_to_ensemble
 
 FRAMES = 32
 
@@ -40,7 +40,7 @@ def cross_fit(data: Survey, folds: Folds, recipe: Recipe, seed: int, verbose: bo
     classes, scores = classes[folds.held_out], scores[folds.held_out]
     # Guessed groups leak people between folds, and need the margin that this would take away.
     if recipe.method == DEFAULT and not folds.guessed:
-        scores = as_if_averaged(scores, len(members))
+        scores = shrink_to_ensemble(scores, len(members))
     return CrossFit(ensemble, classes, scores)
 
 

@@ -12,6 +12,7 @@ from mmossar.datasets.videos import VideoStore
 from mmossar.engine.launch import get_device
 from mmossar.kinds import VIDEO, check_network_takes, takes
 from mmossar.models.preprocessor import Preprocessor
+from mmossar.models.protocols import Pretrained
 from mmossar.registry import BACKBONES
 from mmossar.structures import Batch
 
@@ -28,7 +29,8 @@ class Encoder:
         context = dict(layout=videos.layout, channels=videos.coords, people=1, spans=steps, seed=0)
         torch.manual_seed(0)
         self.backbone = BACKBONES.build(settings, **context)
-        getattr(self.backbone, 'init_weights', lambda: None)()
+        if isinstance(self.backbone, Pretrained):
+            self.backbone.init_weights()
         self.backbone.to(get_device()).eval()
         rgb = takes(self.backbone) == VIDEO
         self.transforms = Preprocessor(transforms if rgb else {}, **context).to(get_device())

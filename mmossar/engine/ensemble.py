@@ -104,7 +104,7 @@ class Ensemble(nn.Module):
         """Join the members' verdicts. Where they name different classes, the majority wins."""
         scores, support = [], []
         for member, output in zip(self.members, outputs):
-            if hasattr(member.scorer, 'per_class'):
+            if member.scorer.has_class_scores:
                 support.append(member.scorer.per_class(output))
                 scores.append(support[-1].amax(1))
             else:
@@ -133,7 +133,7 @@ class Ensemble(nn.Module):
 
     def enroll(self, clips: Sequence[np.ndarray]) -> None:
         """Add the next class, from a few of its clips."""
-        if not hasattr(self.members[0].scorer, 'enroll'):
+        if not self.members[0].scorer.can_enroll:
             raise InputError(
                 f'The scorer {self.settings["scorer"]["type"]} cannot add a class without '
                 'training. Fit again with the new clips, or fit with the default method.'

@@ -15,6 +15,7 @@ from tqdm import tqdm
 
 from mmossar.engine.checkpoint import LAST
 from mmossar.engine.extract import extract
+from mmossar.models.protocols import EpochAware
 from mmossar.structures import Epoch
 from mmossar.utils.errors import InputError
 
@@ -40,7 +41,7 @@ class EpochHook(Hook):
             torch.tensor(target.ids) if target else None,
         )
         for module in runner.network.modules():
-            if hasattr(module, 'start_epoch'):
+            if isinstance(module, EpochAware):
                 module.start_epoch(epoch)
 
     def after_train_epoch(self, runner: Any) -> None:

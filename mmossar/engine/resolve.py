@@ -1,6 +1,5 @@
 """Turn a config's fragments into the data, the network and the scorer that they describe."""
 
-import inspect
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -14,18 +13,11 @@ from mmossar.engine.checks import check_config, check_settings
 from mmossar.engine.config import TRAINING_KEYS
 from mmossar.engine.launch import get_device
 from mmossar.kinds import check_network_takes
+from mmossar.models.protocols import Pretrained
 from mmossar.models.recognizers import MultiStream
-from mmossar.registry import (
-    BACKBONES,
-    DATASETS,
-    HEADS,
-    LOSSES,
-    RECOGNIZERS,
-    SCORERS,
-    THRESHOLDS,
-    TRANSFORMS,
-)
+from mmossar.registry import BACKBONES, DATASETS, HEADS, LOSSES, RECOGNIZERS, SCORERS, TRANSFORMS
 from mmossar.scorers import Scorer
+from mmossar.scorers.thresholds import check_rule
 from mmossar.utils.errors import InputError
 
 
@@ -43,12 +35,6 @@ def plain(value: Any) -> Any:
 def without_rule(scorer: Mapping[str, Any]) -> dict[str, Any]:
     """A scorer's own settings. Its ``threshold`` is the engine's to set."""
     return {key: value for key, value in scorer.items() if key != 'threshold'}
-
-
-def sides_read_by(rule: Mapping[str, Any]) -> list[str]:
-    """The sides of the data whose scores a threshold's rule asks for."""
-    asked = inspect.signature(THRESHOLDS.part_of(rule)).parameters
-    return [side for side in ('target', 'held') if side in asked]
 
 
 @dataclass(frozen=True)
@@ -80,7 +66,8 @@ class Experiment:
         torch.manual_seed(self.model['seed'])
         network = RECOGNIZERS.build(dict(self.model, channels=channels))
         for part in network.backbones if initialise else ():
-            getattr(part, 'init_weights', lambda: None)()
+            if isinstance(part, Pretrained):
+                part.init_weights()
         return network.to(get_device())
 
     def build_scorer(self, settings: Mapping[str, Any]) -> Scorer:
@@ -99,13 +86,8 @@ class Experiment:
         rule = settings.get('threshold') or ('target' in self.data.sides and dict(type='otsu'))
         if not rule:
             return None
-        needs = sides_read_by(rule)
-        if lacking := needs - self.data.sides.keys():
-            raise InputError(
-                f'The threshold {rule["type"]} needs the side `{min(lacking)}`, which '
-                'data.protocol lacks. Add it, or choose another `scorer.threshold`.'
-            )
-        THRESHOLDS.build(rule, **dict.fromkeys(needs, torch.zeros(10_000)))
+        ranks = 'target' in self.data.sides and SCORERS.part_of(settings).has_class_scores
+        check_rule(rule, [*self.data.sides, *['runners_up'] * ranks])
         return rule
 
     def usable_scorers(self) -> list[str]:

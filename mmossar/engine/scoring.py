@@ -7,10 +7,10 @@ from typing import Any
 import torch
 
 from mmossar.engine.extract import extract
-from mmossar.engine.resolve import Experiment, sides_read_by
+from mmossar.engine.resolve import Experiment
 from mmossar.models.recognizers import MultiStream
-from mmossar.registry import THRESHOLDS
 from mmossar.scorers import Scorer
+from mmossar.scorers.thresholds import apply_rule, rule_inputs
 from mmossar.structures import Outputs
 
 
@@ -48,5 +48,8 @@ def threshold_of(scorer: Scorer, settings: Mapping[str, Any], sides: Sides) -> f
     rule = sides.experiment.rule(settings)
     if rule is None:
         return None
-    scores = {side: scorer(sides[side])[1] for side in sides_read_by(rule)}
-    return float(THRESHOLDS.build(rule, **scores))
+    scores = {
+        name: scorer.runner_up(sides['target']) if name == 'runners_up' else scorer(sides[name])[1]
+        for name in rule_inputs(rule)
+    }
+    return apply_rule(rule, **scores)

@@ -38,9 +38,13 @@ class Scorer(nn.Module):
     Attributes:
         requires: What the scorer reads beyond logits and features: ``'linear'`` for
             ``Outputs.linear``, or keys of ``Outputs.extras``.
+        has_class_scores: Whether it defines ``per_class``, which an ensemble then averages.
+        can_enroll: Whether it defines ``enroll``.
     """
 
     requires: tuple[str, ...] = ()
+    has_class_scores = False
+    can_enroll = False
 
     def fit(self, train: Outputs, labels: Tensor) -> None:
         """Learn from the training clips and their classes [N], forgetting any earlier fit."""
@@ -56,8 +60,20 @@ class Scorer(nn.Module):
         """Return each clip's score, [N]."""
         raise NotImplementedError
 
+    def per_class(self, outputs: Outputs) -> Tensor:
+        """Return each clip's score for each class, [N, K]. The highest is its familiarity."""
+        raise NotImplementedError
+
+    def runner_up(self, outputs: Outputs) -> Tensor:
+        """Return each clip's second-best class score, [N]."""
+        return self.per_class(outputs).topk(2).values[:, 1]
+
+    def enroll(self, outputs: Outputs) -> None:
+        """Add class K from a few of its clips, without training."""
+        raise NotImplementedError
+
     def decide(self, outputs: Outputs) -> tuple[Tensor, Tensor]:
-        """Return both at once. Replace this where they share their work."""
+        """Return the class and the score at once. Replace this where they share their work."""
         return self.classify(outputs), self.familiarity(outputs)
 
     def forward(self, outputs: Outputs) -> tuple[Tensor, Tensor]:

@@ -1,39 +1,15 @@
 """Scorers that fit Gaussians to the streams' joined features ``z``."""
 
-import torch
+from functools import partial
+
 from torch import Tensor
 
 from mmossar.registry import SCORERS
 from mmossar.scorers.base import Scorer
+from mmossar.scorers.gaussian import class_means, whitener
 from mmossar.structures import Outputs
 
-
-def class_means(rows: Tensor, labels: Tensor, classes: int) -> Tensor:
-    """The mean of each class's rows [N, D], or zero if it has none, [K, D]."""
-    labels = labels.to(rows.device)
-    sums = rows.new_zeros(classes, rows.shape[1]).index_put_((labels,), rows, accumulate=True)
-    return sums / labels.bincount(minlength=classes).clamp(min=1)[:, None]
-
-
-def covariance(rows: Tensor) -> Tensor:
-    """Estimate an invertible covariance [D, D] from centred rows [N, D] in float64.
-
-    Under 10·D rows, it is shrunk towards its mean variance as in Ledoit and Wolf (2004).
-    """
-    clips, width = rows.shape
-    sample = rows.T @ rows / clips
-    sphere = sample.diagonal().mean().clamp_min(1e-12) * torch.eye(width).to(rows)
-    if clips < 10 * width:
-        noise = (rows.square().sum(1).square().mean() - sample.square().sum()) / clips
-        shrinkage = noise / (sample - sphere).square().sum().clamp_min(1e-300)
-        sample = sample.lerp(sphere, shrinkage.clamp(0, 1))
-    return sample + 1e-6 * sphere
-
-
-def whitener(rows: Tensor) -> Tensor:
-    """The matrix A [D, D] for which ``|x·A|²`` is x's squared Mahalanobis length among ``rows``."""
-    variances, axes = torch.linalg.eigh(covariance(rows))
-    return axes * variances.rsqrt()
+whiten = partial(whitener, ridge=1e-6, shrink=True)
 
 
 @SCORERS.register_module()
@@ -51,9 +27,9 @@ class Mahalanobis(Scorer):
         features = train.features.flatten(1)
         self.register_buffer('centre', features.mean(0))
         rows = self.centred(train).double()
-        seen, places = labels.unique(return_inverse=True)
-        means = class_means(rows, places, len(seen))
-        within = whitener(rows.sub_(means[places]))
+        seen, indices = labels.unique(return_inverse=True)
+        means = class_means(rows, indices, len(seen))
+        within = whiten(rows.sub_(means[indices]))
         self.register_buffer('within', within.to(features))
         self.register_buffer('means', (means @ within).to(features))
 
@@ -75,7 +51,7 @@ class RelativeMahalanobis(Mahalanobis):
 
     def fit(self, train: Outputs, labels: Tensor) -> None:
         super().fit(train, labels)
-        self.register_buffer('overall', whitener(self.centred(train).double()).to(self.within))
+        self.register_buffer('overall', whiten(self.centred(train).double()).to(self.within))
 
     def familiarity(self, outputs: Outputs) -> Tensor:
         return super().familiarity(outputs) + (self.centred(outputs) @ self.overall).square().sum(1)

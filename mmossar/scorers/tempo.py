@@ -6,7 +6,7 @@ from torch import Tensor
 
 from mmossar.registry import SCORERS
 from mmossar.scorers.base import Scorer, exporting
-from mmossar.scorers.mahalanobis import class_means
+from mmossar.scorers.gaussian import class_means, whitener
 from mmossar.structures import Outputs
 from mmossar.utils.checks import check_positive
 
@@ -18,6 +18,7 @@ class ClassDistance(Scorer):
     The classes share one covariance, to whose diagonal ``shrinkage`` of its mean variance is added.
     """
 
+    has_class_scores = can_enroll = True
     within: Tensor  # [S·D, S·D], whitens the spread within classes
     means: Tensor  # [K, S·D], whitened
 
@@ -28,9 +29,7 @@ class ClassDistance(Scorer):
     def fit(self, train: Outputs, labels: Tensor) -> None:
         rows = F.normalize(train.features.flatten(1)).double()
         means = class_means(rows, labels, train.logits.shape[-1])
-        gaps = rows.sub_(means[labels])
-        variances, axes = torch.linalg.eigh(gaps.T @ gaps / len(gaps))
-        within = axes * (variances + self.shrinkage * variances.mean() + 1e-7).rsqrt()
+        within = whitener(rows.sub_(means[labels]), self.shrinkage, floor=1e-7)
         self.register_buffer('within', within.to(train.features))
         self.register_buffer('means', (means @ within).to(train.features))
 
@@ -38,11 +37,9 @@ class ClassDistance(Scorer):
         return F.normalize(outputs.features.flatten(1)) @ self.within
 
     def enroll(self, outputs: Outputs) -> None:
-        """Add class K, from a few of its clips."""
         self.means = torch.cat([self.means, self.whitened(outputs).mean(0, keepdim=True)])
 
     def per_class(self, outputs: Outputs) -> Tensor:
-        """Each clip's familiarity as a member of each class, [N, K]."""
         white = self.whitened(outputs)
         if exporting():
             gaps = (white[:, None] - self.means).square().mean(2)

@@ -29,7 +29,7 @@ from mmossar.engine.training import train
 from mmossar.engine.training_data import survey
 from mmossar.evaluation import open_set_metrics
 from mmossar.formats import Clip
-from mmossar.scorers.calibration import threshold
+from mmossar.scorers.thresholds import source_rate
 from mmossar.skeleton import Layout
 from mmossar.structures import UNKNOWN
 from mmossar.utils.errors import InputError
@@ -83,7 +83,7 @@ def measure_fit(run: Run, data: OpenSetData) -> dict[str, float]:
     classes, scores = answers.classes.numpy(), answers.scores.numpy()
     figures = _figures(data.test.labels, classes, scores, seconds)
     unknown = data.test.labels == UNKNOWN
-    limits = [threshold(fitted.scores.tolist(), rate) for rate in RATES]
+    limits = [source_rate(fitted.scores.tolist(), rate) for rate in RATES]
     for rate, limit in zip(RATES, limits):
         figures[f'accepted@{rate}'] = 100 * float((scores[~unknown] >= limit).mean())
         figures[f'rejected@{rate}'] = 100 * float((scores[unknown] < limit).mean())

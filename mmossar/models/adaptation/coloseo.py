@@ -20,7 +20,9 @@ from mmossar.models.adaptation.contrastive import (
     wrong_orders,
 )
 from mmossar.models.heads.rejecting import ExtraClassHead
-from mmossar.registry import RECOGNIZERS, THRESHOLDS
+from mmossar.registry import RECOGNIZERS
+from mmossar.scorers.gaussian import class_means
+from mmossar.scorers.thresholds import apply_rule, check_rule
 from mmossar.structures import UNKNOWN, Batch, Epoch
 from mmossar.utils.checks import check_choice, check_non_negative
 from mmossar.utils.errors import InputError
@@ -87,7 +89,7 @@ class COLOSEO(SpanRecognizer):
         }
         self.reject = check_choice('method.reject', reject, ['prototype', 'entropy'])
         self.rule = threshold or dict(type='otsu')
-        THRESHOLDS.build(self.rule, target=torch.zeros(1))  # A wrong rule fails before stage 1.
+        check_rule(self.rule, ['target'])
         self.sup_views = check_choice('method.sup_views', sup_views, [1, 2])
         self.source_temp, self.keep_contrast = source_temp, keep_contrast
         self.freeze_norm, self.stage = freeze_norm, 0
@@ -126,9 +128,10 @@ class COLOSEO(SpanRecognizer):
             self.head.fc.bias.copy_(torch.cat([self.closed.bias, self.closed.bias.min()[None] - 1]))
         if self.stage and epoch.index < epoch.total:
             source = epoch.embed(self, torch.arange(len(epoch.labels))).features[:, 0]
-            self.prototypes.copy_(F.normalize(F.one_hot(epoch.labels).to(source).T @ source))
+            means = class_means(source, epoch.labels, len(self.prototypes))
+            self.prototypes.copy_(F.normalize(means))
             scores = self.familiarity(epoch.embed_target(self).features[:, 0])
-            self.cut.fill_(THRESHOLDS.build(self.rule, target=scores))
+            self.cut.fill_(apply_rule(self.rule, target=scores))
             _log_share(float((scores < self.cut).float().mean()))
 
     def passes(self, batch: Batch) -> list[Tensor]:

@@ -13,7 +13,7 @@ from mmossar.models.ranks import gather
 from mmossar.models.recognizers import MultiStream
 from mmossar.models.recognizers.time_order import TimeOrder, orders
 from mmossar.registry import HEADS, RECOGNIZERS
-from mmossar.scorers.mahalanobis import class_means
+from mmossar.scorers.gaussian import class_means
 from mmossar.scorers.search import largest_products
 from mmossar.structures import Batch, Epoch, Outputs, send
 from mmossar.utils.checks import check_non_negative, check_positive_int

@@ -8,6 +8,7 @@ from torch import Tensor
 from mmossar.models.heads.prototype import PrototypeHead
 from mmossar.models.recognizers.multistream import MultiStream
 from mmossar.registry import RECOGNIZERS
+from mmossar.scorers.gaussian import whitener
 from mmossar.structures import Batch, Epoch
 from mmossar.utils.errors import InputError
 
@@ -16,8 +17,7 @@ ANCHORS = 2048
 
 def whiten(features: Tensor) -> Tensor:
     centred = features.double() - features.double().mean(0)
-    variances, axes = torch.linalg.eigh(centred.T @ centred / len(centred))
-    return centred @ axes / (variances + 1e-3 * variances.mean()).clamp(min=1e-12).sqrt()
+    return centred @ whitener(centred, ridge=1e-3)
 
 
 def disagreement(first: Tensor, second: Tensor) -> Tensor:
