@@ -42,6 +42,17 @@ class Member(nn.Module):
         """Run the network on a transformed batch."""
         return self.network(batch, wanted=self.scorer.requires)
 
+    def vote(self, outputs: Outputs, members: int) -> tuple[Tensor, Tensor, Tensor]:
+        """Each class's support [N, K], the score [N] and the features, as one of ``members``."""
+        features = F.normalize(outputs.features.flatten(1)) / members**0.5
+        if self.scorer.has_class_scores:
+            support = self.scorer.per_class(outputs)
+            return support, support.amax(1), features
+        classes, scores = self.scorer(outputs)
+        belief = outputs.logits.mean(1).softmax(1)
+        chosen = torch.arange(belief.shape[1]) == classes[:, None]
+        return chosen.float() + belief / (2 * members), scores, features  # Belief breaks ties.
+
 
 class Ensemble(nn.Module):
     """Members of one method, on the CPU. They share their transforms, and average their scores.
@@ -102,22 +113,12 @@ class Ensemble(nn.Module):
 
     def decide(self, outputs: Sequence[Outputs]) -> Answers:
         """Join the members' verdicts. Where they name different classes, the majority wins."""
-        scores, support = [], []
-        for member, output in zip(self.members, outputs):
-            if member.scorer.has_class_scores:
-                support.append(member.scorer.per_class(output))
-                scores.append(support[-1].amax(1))
-            else:
-                classes, score = member.scorer(output)
-                belief = output.logits.mean(1).softmax(1)
-                vote = torch.arange(belief.shape[1]) == classes[:, None]
-                support.append(vote.float() + belief / (2 * len(outputs)))  # Belief breaks ties.
-                scores.append(score)
-        features = torch.cat([F.normalize(output.features.flatten(1)) for output in outputs], 1)
+        votes = [member.vote(own, len(outputs)) for member, own in zip(self.members, outputs)]
+        support, scores, features = zip(*votes)
         return Answers(
             torch.stack(support).sum(0).argmax(1),
             torch.stack(scores).mean(0),
-            features / len(outputs) ** 0.5,
+            torch.cat(features, 1),
         )
 
     def outputs(self, clips: Sequence[np.ndarray]) -> list[Outputs]:
