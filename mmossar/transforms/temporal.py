@@ -9,6 +9,8 @@ from mmossar.registry import TRANSFORMS
 from mmossar.structures import Batch
 from mmossar.utils.checks import check_fraction, check_positive_int
 
+PARTS = 10_000  # of a clip; a crop counted in whole parts rounds alike in every runtime
+
 
 def sample_frames(poses: Tensor, times: Tensor) -> Tensor:
     """Read clips [N, M, T, V, C] at fractional frames [N, T'], linearly."""
@@ -40,15 +42,18 @@ class CropResize(nn.Module):
         self.test_share = check_fraction("CropResize's test_share", test_share)
 
     def forward(self, batch: Batch) -> Batch:
-        lengths = batch.lengths.double()[:, None]
+        # A browser has no float64.
+        dtype = torch.float32 if torch.compiler.is_exporting() else torch.float64
+        lengths = batch.lengths.to(dtype)[:, None]
         if self.training:
             kept = torch.empty_like(lengths).uniform_(self.train_share, 1)
             span = (kept * lengths).floor().clamp(min=self.min_frames).minimum(lengths)
             start = (torch.rand_like(lengths) * (lengths - span + 1)).floor()
         else:
-            start = ((1 - self.test_share) * lengths / 2).floor()
+            cut = round((1 - self.test_share) * PARTS)
+            start = (batch.lengths[:, None] * cut // (2 * PARTS)).to(dtype)
             span = lengths - 2 * start
-        middles = (torch.arange(self.frames, device=lengths.device) + 0.5).double() / self.frames
+        middles = (torch.arange(self.frames, device=lengths.device) + 0.5).to(dtype) / self.frames
         times = start + (middles * span - 0.5).clamp(min=0).minimum(span - 1)
         return replace(
             batch,
