@@ -1,9 +1,13 @@
 """Open-set action recognition: name a known action, and say "unknown" to any other."""
 
 import importlib
+import os
 from typing import Any
 
 __version__ = '0.2.0'
+
+# ONNX Runtime, and the hub from which timm downloads, read these as they are imported.
+os.environ.update(ORT_DISABLE_TELEMETRY='1', HF_HUB_DISABLE_TELEMETRY='1')
 
 _HOMES = dict(
     InputError='mmossar.utils.errors',

@@ -347,6 +347,7 @@ def test_an_enrolled_class_is_recognised_and_no_other_loses(tmp_path):
     ('label', 'clips', 'message'),
     [
         ('bow', [np.ones((9, 20, 3))], 'already knows'),
+        ('Bow ', [np.ones((9, 20, 3))], "already knows 'bow', of which"),
         (None, [np.ones((9, 20, 3))], 'a string or a number'),
         ('new', [], 'no clip'),
         ('new', [few()['clips'][0], np.zeros((9, 20, 3))], 'Clip 1 .* nobody'),

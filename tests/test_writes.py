@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import signal
+import stat
 import subprocess
 import sys
 from dataclasses import replace
@@ -87,6 +88,30 @@ def test_two_writers_of_one_file_do_not_mix(tmp_path):
         first.write(b'of two')
 
     assert files(tmp_path) == {tmp_path / 'a': b'first of two'}
+
+
+@pytest.mark.parametrize('mode', [0o600, 0o640, 0o666, 0o400])
+def test_a_rewritten_file_keeps_its_mode_and_is_never_more_open(mode, tmp_path, monkeypatch):
+    def chmod(path, new):
+        modes.append(stat.S_IMODE(path.stat().st_mode))
+        os.chmod(path, new)  # noqa: PTH101
+
+    modes, path = [], tmp_path / 'a'
+    path.touch()
+    path.chmod(mode)
+    monkeypatch.setattr(type(path), 'chmod', chmod)
+
+    with atomic_write(path) as file:
+        modes.append(stat.S_IMODE(os.fstat(file.fileno()).st_mode))
+
+    assert [*modes, stat.S_IMODE(path.stat().st_mode)] == [0o600, mode, mode]
+
+
+def test_a_new_file_has_the_usual_mode(tmp_path):
+    (tmp_path / 'usual').touch()
+    write_json(tmp_path / 'new', 1)
+
+    assert (tmp_path / 'new').stat().st_mode == (tmp_path / 'usual').stat().st_mode
 
 
 def test_a_link_is_written_through_and_a_pipe_is_not_replaced(tmp_path):

@@ -29,10 +29,12 @@ from mmossar.scorers.thresholds import apply_rule
 from mmossar.structures import Outputs
 from mmossar.utils.checks import check_int_range, check_non_negative
 from mmossar.utils.errors import InputError
+from mmossar.utils.text import escaping_stdout
 
 METHOD = 'tempo_adapt'
 
 
+@escaping_stdout()
 def adapt(
     model: Model,
     clips: Any,

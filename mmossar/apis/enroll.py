@@ -8,6 +8,7 @@ from mmossar.engine.training_data import as_label
 from mmossar.runtime import Model
 from mmossar.runtime.inputs import Inputs
 from mmossar.utils.errors import InputError
+from mmossar.utils.text import folded
 
 
 def enroll(model: Model, label: Any, clips: Any) -> Model:
@@ -16,8 +17,10 @@ def enroll(model: Model, label: Any, clips: Any) -> Model:
     ``model`` itself is not changed. ``clips`` is anything that ``predict`` takes.
     """
     label = as_label(label, 'The label')
-    if str(label) in map(str, model.labels) or label in model.labels:
-        raise InputError(f'The model already knows {label!r}. Choose another label.')
+    for known in model.labels:
+        if label == known or folded(label) == folded(known):
+            spelling = f', of which {label!r} is another spelling' * (str(label) != str(known))
+            raise InputError(f'The model already knows {known!r}{spelling}. Choose another label.')
     clips = list(Inputs(model.layout).clips(clips, model.people))
     if not clips:
         raise InputError(f'There is no clip of {label!r}. Give one or more.')

@@ -16,8 +16,10 @@ from mmossar.runtime.manifest import MAX_WINDOW
 from mmossar.scorers.thresholds import check_calibration_size, miscoverage, source_rate
 from mmossar.skeleton import Layout
 from mmossar.utils.checks import check_int_range
+from mmossar.utils.text import escaping_stdout
 
 
+@escaping_stdout()
 def fit(
     clips: Any,
     labels: Any,

@@ -12,6 +12,8 @@ from collections.abc import Sequence
 from mmossar import __doc__ as summary
 from mmossar import __version__
 from mmossar.utils.errors import InputError
+from mmossar.utils.extras import full_install
+from mmossar.utils.text import escaping_stdout
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -30,7 +32,8 @@ def build_parser() -> argparse.ArgumentParser:
 def main(argv: Sequence[str] | None = None) -> int:
     args = build_parser().parse_args(argv)
     try:
-        args.run(args)
+        with escaping_stdout(), full_install():
+            args.run(args)
     except (InputError, OSError) as error:
         print(f'mmossar: {error}', file=sys.stderr)
         return 1

@@ -60,7 +60,7 @@ def pairs(words: list[str]) -> dict[str, Any]:
 
 
 def check_out(path: Path) -> None:
-    """Refuse a place for a model file that is not writable, or is named like something else."""
+    """Refuse a path for a model file that is not writable, or is named like something else."""
     check_writable(path)
     if path.suffix.lower() in ('.onnx', '.pth', '.py', '.csv', '.json', '.npy', '.npz', '.pkl'):
         raise InputError(

@@ -4,6 +4,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from mmossar.cli._options import check_out
+from mmossar.utils.files import updating
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -19,8 +20,10 @@ def run(args: Namespace) -> None:
     from mmossar.runtime import load
 
     check_out(args.out)
-    model, label = load(args.model), args.label
-    if label.removeprefix('-').isdecimal() and not any(isinstance(k, str) for k in model.labels):
-        label = int(label)
-    model.enroll(label, args.inputs, args.layout).save(args.out)
+    with updating(args.out):
+        model, label = load(args.model), args.label
+        numbered = not any(isinstance(known, str) for known in model.labels)
+        if numbered and label.removeprefix('-').isdecimal():
+            label = int(label)
+        model.enroll(label, args.inputs, args.layout).save(args.out)
     print(f'Saved {args.out}, which now knows {label}: {len(model.labels):,} classes in all.')

@@ -32,6 +32,7 @@ from mmossar.models.recognizers import MultiStream
 from mmossar.utils.errors import InputError
 from mmossar.utils.files import naming_a_full_disk
 from mmossar.utils.memory import keep_freed_memory
+from mmossar.utils.text import escaping_stdout
 
 
 def work_dir_of(cfg: Config) -> Path:
@@ -74,6 +75,7 @@ def set_up(
     return experiment, network, None
 
 
+@escaping_stdout()
 def train(cfg: Config, resume: bool = False, launcher: str = 'none') -> Path:
     """Train, fit the scorer on the training clips, and return the path of ``final.pth``.
 

@@ -1,7 +1,9 @@
 """A model's ONNX graph, run on clean clips in batches."""
 
+import ctypes
 import itertools
 import os
+import weakref
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
@@ -31,8 +33,11 @@ UNREADABLE = (
 # last byte of a padded 8. JSON has neither byte, so no label is mistaken for it.
 EXTERNAL = (b'\x08location', b'\x00location')
 
+# For a program that imported ONNX Runtime before mmossar could switch its telemetry off.
+onnxruntime.disable_telemetry_events()
 
-class Verdict(NamedTuple):
+
+class GraphOutput(NamedTuple):
     """The graph's outputs for one clip."""
 
     nearest: int
@@ -59,18 +64,27 @@ class Graph:
         options.log_severity_level = 4  # Failures come back as exceptions.
         # Idle threads that spin would take the cores of a pose estimator beside us.
         options.add_session_config_entry('session.force_spinning_stop', '1')
-        self.session = onnxruntime.InferenceSession(
-            graph,
-            options,
-            ['CPUExecutionProvider'],
-            enable_fallback=False,
-            read_config_from_model=False,
-        )
+        self._graph, self._options = graph, options
+        self._session: onnxruntime.InferenceSession | None = None
+        _GRAPHS.add(self)
         if set(OUTPUTS) - {output.name for output in self.session.get_outputs()} == {'known'}:
             raise Unsupported(
                 'the graph has no threshold, and gives scores alone. '
                 'Export it again with --threshold, or train with `mmossar fit`.'
             )
+
+    @property
+    def session(self) -> onnxruntime.InferenceSession:
+        """This process's own session. A forked child opens another on first use."""
+        if self._session is None:
+            self._session = onnxruntime.InferenceSession(
+                self._graph,
+                self._options,
+                ['CPUExecutionProvider'],
+                enable_fallback=False,
+                read_config_from_model=False,
+            )
+        return self._session
 
     @property
     def manifest(self) -> str:
@@ -79,18 +93,31 @@ class Graph:
             raise ValueError('it is an ONNX file with no labels or layout of ours')
         return metadata[METADATA]
 
-    def __call__(self, clips: Sequence[np.ndarray]) -> list[Verdict]:
-        """Judge poses [M, T, V, C] of any M and T."""
-        groups = list(batches([clip.shape for clip in clips]))
+    def __call__(self, clips: Sequence[np.ndarray]) -> list[GraphOutput]:
+        """Run the graph on poses [M, T, V, C] of any M and T."""
+        session, batched = self.session, list(batches([clip.shape for clip in clips]))
         with ThreadPoolExecutor(self.workers) as pool:
-            each = pool.map if min(self.workers, len(groups)) > 1 else map
-            found = each(self._judge, ([clips[row] for row in rows] for rows in groups))
-            verdicts = dict(zip(itertools.chain(*groups), itertools.chain(*found)))
-        return [verdicts[row] for row in range(len(clips))]
+            each = pool.map if min(self.workers, len(batched)) > 1 else map
+            found = each(lambda rows: _run(session, [clips[row] for row in rows]), batched)
+            outputs = dict(zip(itertools.chain(*batched), itertools.chain(*found)))
+        return [outputs[row] for row in range(len(clips))]
 
-    def _judge(self, clips: Sequence[np.ndarray]) -> list[Verdict]:
-        *columns, features = self.session.run(OUTPUTS, {INPUT: pad(clips)})
-        return list(map(Verdict, *(column.tolist() for column in columns), features))
+
+def _run(session: onnxruntime.InferenceSession, clips: Sequence[np.ndarray]) -> list[GraphOutput]:
+    *columns, features = session.run(OUTPUTS, {INPUT: pad(clips)})
+    return list(map(GraphOutput, *(column.tolist() for column in columns), features))
+
+
+def _abandon_inherited_sessions() -> None:
+    """Leak the parent's sessions: freeing one would join threads that a fork does not copy."""
+    for graph in _GRAPHS:
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(graph._session))
+        graph._session = None
+
+
+_GRAPHS: weakref.WeakSet[Graph] = weakref.WeakSet()
+if hasattr(os, 'register_at_fork'):
+    os.register_at_fork(after_in_child=_abandon_inherited_sessions)
 
 
 def _default_threads() -> int:
@@ -125,6 +152,6 @@ def pad(arrays: Sequence[np.ndarray]) -> np.ndarray:
     """Stack arrays whose first two axes differ, with zeros after each and no empty axis."""
     first, second = (max(1, *(array.shape[axis] for array in arrays)) for axis in (0, 1))
     stacked = np.zeros((len(arrays), first, second, *arrays[0].shape[2:]), np.float32)
-    for place, array in zip(stacked, arrays):
-        place[: array.shape[0], : array.shape[1]] = array
+    for row, array in zip(stacked, arrays):
+        row[: array.shape[0], : array.shape[1]] = array
     return stacked

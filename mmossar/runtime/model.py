@@ -165,13 +165,13 @@ class Model:
                     PeopleDropped,
                     stacklevel=1,
                 )
-            verdicts = self.session([clip.poses[:0] if clip.skip else clip.poses for clip in chunk])
-            for clip, verdict in zip(chunk, verdicts):
-                nearest = self.labels[verdict.nearest]
-                label = nearest if verdict.known else None
-                reason = None if verdict.usable else clip.skip or NO_POSE
-                answer = Prediction(clip.name, label, nearest, verdict.score, reason, clip.dropped)
-                yield answer, verdict.features
+            outputs = self.session([clip.poses[:0] if clip.skip else clip.poses for clip in chunk])
+            for clip, output in zip(chunk, outputs):
+                nearest = self.labels[output.nearest]
+                label = nearest if output.known else None
+                reason = None if output.usable else clip.skip or NO_POSE
+                answer = Prediction(clip.name, label, nearest, output.score, reason, clip.dropped)
+                yield answer, output.features
 
 
 def _chunks(clips: Iterable[Clip]) -> Iterator[list[Clip]]:

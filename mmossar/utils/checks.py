@@ -41,5 +41,5 @@ def check_non_negative(setting: str, value: float, below: float = math.inf) -> f
 
 def check_fraction(setting: str, value: float) -> float:
     if not isinstance(value, Real) or not 0 < value <= 1:
-        raise InputError(f'{setting} is {value!r}. Give a share above 0, and at most 1.')
+        raise InputError(f'{setting} is {value!r}. Give a fraction above 0, and at most 1.')
     return value

@@ -3,10 +3,11 @@
 import errno
 import json
 import os
+import stat
 import tempfile
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -17,20 +18,57 @@ FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 @contextmanager
 def atomic_write(path: Path) -> Iterator[IO[bytes]]:
-    """Open a hidden file beside ``path``, which takes its name once it is whole and on disk."""
+    """Open a hidden file beside ``path``, which takes its name once it is whole and on disk.
+
+    A file that is replaced passes on its permissions, before any byte is written.
+    """
     _check_replaceable(path)
     target = Path(os.path.realpath(path))
     partial = target.with_name(f'.{target.name[:50]}.{uuid.uuid4().hex[:8]}.partial')
     with naming_a_full_disk(path):
         target.parent.mkdir(parents=True, exist_ok=True)
         try:
-            with partial.open('wb') as file:
+            with _create_like(target, partial) as file:
                 yield file
                 file.flush()
                 os.fsync(file.fileno())
             partial.replace(target)
         finally:
             partial.unlink(missing_ok=True)
+
+
+def _create_like(old: Path, new: Path) -> IO[bytes]:
+    if not old.exists():
+        return new.open('xb')
+    status = old.stat()
+    mode = stat.S_IMODE(status.st_mode)
+    descriptor = os.open(
+        new, os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, 'O_BINARY', 0), 0o600
+    )
+    if hasattr(os, 'chown'):
+        for owner in (-1, status.st_gid), (status.st_uid, -1):
+            with suppress(OSError):
+                os.chown(new, *owner)
+        if new.stat().st_gid != status.st_gid:
+            mode &= ~stat.S_IRWXG
+        with suppress(OSError):  # Some file systems have no modes.
+            new.chmod(mode)
+    return os.fdopen(descriptor, 'wb')
+
+
+@contextmanager
+def updating(path: Path) -> Iterator[None]:
+    """Hold a lock from reading a file to rewriting it, so that no process's change is lost."""
+    from filelock import FileLock
+
+    target = Path(os.path.realpath(path))
+    lock = target.with_name(f'.{target.name[:50]}.lock')
+    with FileLock(lock):
+        try:
+            yield
+        finally:
+            with suppress(OSError):  # filelock sees that it is gone, and makes another.
+                lock.unlink()
 
 
 class DiskFull(OSError):
@@ -70,7 +108,7 @@ def check_writable(path: Path) -> None:
         tempfile.TemporaryFile(dir=folder).close()
     except OSError as error:
         raise InputError(
-            f'{path} cannot be written: {folder}: {error.strerror}. Choose another place.'
+            f'{path} cannot be written: {folder}: {error.strerror}. Choose another path.'
         ) from None
 
 

@@ -1,7 +1,11 @@
-"""Lists and tables as messages and reports spell them."""
+"""Names, lists and tables in messages and reports."""
 
+import io
 import re
-from collections.abc import Iterable, Sequence
+import sys
+import unicodedata
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 
@@ -19,6 +23,31 @@ def listed(items: Iterable[Any], most: int = 30) -> str:
 def natural_order(name: str) -> str:
     """A key that sorts ``a2`` before ``a10``."""
     return re.sub(r'\d+', lambda number: number[0].zfill(20), name)
+
+
+def folded(name: Any) -> str:
+    """A key that is equal for names that differ only in case, spacing or Unicode form.
+
+    Example:
+        >>> folded(' Sit  Down'), folded('sit_down')
+        ('sit down', 'sit down')
+    """
+    return ' '.join(unicodedata.normalize('NFKC', str(name)).casefold().replace('_', ' ').split())
+
+
+@contextmanager
+def escaping_stdout() -> Iterator[None]:
+    """Print an escape, as stderr does, for a character that stdout's encoding lacks."""
+    stream = sys.stdout
+    if not isinstance(stream, io.TextIOWrapper):
+        yield
+        return
+    errors = stream.errors
+    stream.reconfigure(errors='backslashreplace')
+    try:
+        yield
+    finally:
+        stream.reconfigure(errors=errors)
 
 
 def one_line(text: str) -> str:
