@@ -6,7 +6,6 @@ from unittest import mock
 
 import numpy as np
 import pytest
-import tiny
 import torch
 from fitted import BRIEF, KNOWN, NEW, UNTRAINED, acted, fitted_model, flags, save_clips, scores
 from hypothesis import given, settings
@@ -15,10 +14,8 @@ from torch.testing import assert_close
 
 import mmossar
 from mmossar import InputError, Layout
-from mmossar.benchmark.scripts import moving
 from mmossar.cli import main
-from mmossar.datasets.store import write_store
-from mmossar.datasets.synthetic import LAYOUT, synthetic_clips
+from mmossar.datasets.synthetic import LAYOUT
 from mmossar.deploy.package import package
 from mmossar.engine.ensemble import Ensemble
 from mmossar.models.adaptation.neighbours import ONE_WAY, cluster, spread
@@ -227,28 +224,3 @@ def test_the_guard_spares_the_known_clips_where_otsu_would_split_them(unknown):
     assert int((values < threshold).sum()) == pytest.approx(unknown, abs=40)
     assert (values < otsu(values)).sum() > 150
     assert (threshold == otsu(values)) == (unknown > 0)
-
-
-def test_the_benchmark_measures_both_models_under_each_rule(tmp_path, capsys):
-    store = write_store(tmp_path / 'clips', synthetic_clips(10, 1), LAYOUT).path
-    settings = tiny.pair_settings(store, splits=dict(four=dict(known=KNOWN)), split='four')
-    (tmp_path / 'pair.py').write_text(f'data = {settings}')
-    words = [
-        '--protocol',
-        'move',
-        '--seeds',
-        '1',
-        '--out',
-        str(tmp_path / 'rows'),
-        *flags(NO_STEPS),
-    ]
-
-    with mock.patch('mmossar.engine.folds.MEMBERS', 2):
-        moving.main(['--dataset', str(tmp_path / 'pair.py'), *words])
-
-    rows = list(map(json.loads, (tmp_path / 'rows').read_text().splitlines()))
-    assert [(row['model'], row['rule']) for row in rows] == [
-        (model, rule) for model in ('fit', 'adapt') for rule in ('own', 'otsu', 'stated')
-    ]
-    assert {round(row['share'], 3) for row in rows} == {0.667}
-    assert f'| 67% | adapt | stated | {rows[-1]["hos"]:.1f} |' in capsys.readouterr().out

@@ -3,7 +3,6 @@
 import ast
 import doctest
 import functools
-import importlib
 import os
 import re
 import runpy
@@ -12,7 +11,6 @@ import shutil
 import subprocess
 import sys
 import tomllib
-from argparse import ArgumentParser
 from contextlib import ExitStack, chdir, contextmanager
 from pathlib import Path
 from unittest import mock
@@ -225,29 +223,12 @@ def check_mmossar(words):
             FITTED.append(words)
 
 
-class Parsed(Exception):
-    pass
-
-
-def check_module(name, arguments):
-    """Run a module as far as the parsing of its arguments."""
-    parse = ArgumentParser.parse_args
-
-    def parse_and_stop(parser, _=None):
-        raise Parsed(parse(parser, arguments))
-
-    with mock.patch.object(ArgumentParser, 'parse_args', parse_and_stop), pytest.raises(Parsed):
-        importlib.import_module(name).main()
-
-
 def check_command(variables, words):
     match [PLACEHOLDERS.get(word, word) for word in words]:
         case ['mmossar', '--help' | '--version']:
             pass
         case ['mmossar', *rest] | ['python', '-m', 'mmossar', *rest]:
             check_mmossar(rest)
-        case ['python', '-m', module, *rest] if module.startswith('mmossar.'):
-            check_module(module, rest)
         case ['python', tool, *rest] if tool.startswith('tools/'):
             with (
                 mock.patch('sys.argv', [tool, *rest]),
@@ -299,7 +280,7 @@ def test_a_pages_examples_work(page, reader, motions):
         ('bash', 'cd x && mmossar predict MODEL absent.npy', AssertionError),
         ('bash', 'tools/dist_train.sh configs/absent.py 4', InputError),
         ('bash', 'python tools/train.py CONFIG --cfg-options method.head.absent=1', InputError),
-        ('bash', 'python -m mmossar.benchmark.scripts.moving --absent', SystemExit),
+        ('bash', 'python -m mmossar measure utd --absent', SystemExit),
         ('bash', "pip install '.[absent]'", AssertionError),
         ('console', '$ mmossar benchmark absent\nIts output', InputError),
         ('python', "backbone = dict(type='CTRGCN', absent=1)", InputError),

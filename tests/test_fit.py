@@ -14,7 +14,6 @@ from fitted import (
     NEW,
     UNTRAINED,
     acted,
-    everyone,
     fitted_model,
     flags,
     save_clips,
@@ -26,10 +25,8 @@ from tiny import BACKBONES
 
 import mmossar
 from mmossar import InputError, Layout
-from mmossar.benchmark.scripts import deployment
 from mmossar.cli import main
-from mmossar.datasets.store import write_store
-from mmossar.datasets.synthetic import ACTIONS, LAYOUT, data_settings
+from mmossar.datasets.synthetic import LAYOUT
 from mmossar.engine import members
 from mmossar.engine.config import fragment
 from mmossar.engine.ensemble import Ensemble, unlabelled
@@ -360,20 +357,3 @@ def test_a_failed_enrolment_changes_nothing(label, clips, message):
     with pytest.raises(InputError, match=message):
         model.enroll(label, clips)
     assert (model.labels, model.graph) == (list(KNOWN), fitted_model().graph)
-
-
-def test_the_deployment_benchmark_adds_only_the_runs_it_lacks(tmp_path, capsys):
-    store = write_store(tmp_path / 'clips', everyone()[: 9 * 12], LAYOUT).path
-    data = dict(data_settings(str(store), known=4), classes=list(ACTIONS)[:5], frames=8)
-    (tmp_path / 'motions.py').write_text(f'data = {data}')
-    out = tmp_path / 'out.jsonl'
-    args = ['--datasets', f'{tmp_path}/motions.py', '--splits', '1', '--flat', '--out', str(out)]
-    for extra in [], ['--method', 'softmax'], []:
-        deployment.main([*args, *extra, *flags(STEP)])
-
-    ours, plain = (json.loads(line)['figures'] for line in out.read_text().splitlines())
-    assert ours['accepted@0.9'] <= ours['accepted@0.95']
-    assert ours['rejected@0.9'] >= ours['rejected@0.95']
-    assert 0 <= ours['enrolled@0.95'] <= ours['enrolled nearest']
-    assert set(plain) == {'O-AUROC', 'C-ACC', 'CPU seconds'}
-    assert '2-D, softmax' in capsys.readouterr().out

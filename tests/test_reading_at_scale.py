@@ -1,16 +1,12 @@
 import os
-import shlex
-import sys
 import zipfile
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from numpy.testing import assert_array_equal
 from rawfiles import motion, write_skeleton
 
-from mmossar.benchmark.scripts import prepare_speed
 from mmossar.formats import read_clips
 from mmossar.formats.discovery import find_files
 from mmossar.formats.words import Words
@@ -92,28 +88,3 @@ def test_a_pipe_is_refused_and_not_waited_for(tmp_path):
 
     with pytest.raises(InputError, match='is a device or a pipe'):
         list(read_clips(tmp_path))
-
-
-def test_generated_files_are_read_as_numpy_reads_them(tmp_path):
-    text = prepare_speed.recording(1, np.random.default_rng(0))
-    (tmp_path / NTU_FILE).write_text(text)
-    rows = [line for line in text.splitlines() if line.count(' ') == 11]
-
-    (clip,) = read_clips(tmp_path)
-
-    assert_array_equal(clip.poses.reshape(-1, 3), np.loadtxt(rows, np.float32)[:, :3])
-
-
-@pytest.mark.skipif(sys.platform != 'linux', reason='It reads /proc.')
-def test_the_benchmark_runs_the_peer_on_the_same_files(tmp_path, capsys):
-    peer = 'import os, sys; assert len(os.listdir(sys.argv[1])) == 3; sum(range(10**7))'
-
-    prepare_speed.main(
-        ['--clips', '3', '--zip', '--peer', shlex.join([sys.executable, '-c', peer])]
-    )
-
-    rows = [line.split(' | ') for line in capsys.readouterr().out.splitlines()[4:]]
-    assert [row[0][2:9] for row in rows] == ['Peer', *['mmossar'] * 3]
-    assert all(float(row[2]) > 0 and float(row[3]) > 10 for row in rows[1:])
-    with pytest.raises(SystemExit, match='ended with code 1'):
-        prepare_speed.main(['--clips', '1', '--peer', 'false'])

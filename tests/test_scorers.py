@@ -1,5 +1,4 @@
 import math
-from argparse import Namespace
 from dataclasses import replace
 from unittest.mock import patch
 
@@ -14,7 +13,6 @@ from scipy.stats import weibull_min
 from sklearn.covariance import ledoit_wolf
 from torch.testing import assert_close
 
-from mmossar.benchmark.scripts import search_speed as speed
 from mmossar.evaluation import open_set_metrics
 from mmossar.registry import HEADS, SCORERS
 from mmossar.scorers import base, search
@@ -417,14 +415,3 @@ def test_humpty_learns_to_rebuild_its_training_clips(run):
     train = run('Humpty', feature_maps(cycle(64)))
     brief, long = (fitted('Humpty', train, cycle(64), steps=n)(train)[1] for n in (1, 100))
     assert long.mean() > 0.6 * brief.mean()
-
-
-def test_the_timed_searches_find_the_same_distances(monkeypatch):
-    monkeypatch.setattr(search, 'ROWS', 128)
-    size = Namespace(stored=300, queries=20, streams=2, width=8, threads=1)
-    searches = dict(CNE=speed.cne, matmul=speed.bare_matmul, peer=speed.scikit_learn)
-    results = {name: speed.measure(each, size) for name, each in searches.items()}
-
-    assert_close(results['CNE'].distances, results['peer'].distances, check_dtype=False)
-    table = speed.table({name: found._replace(cpu_seconds=1) for name, found in results.items()})
-    assert [line.split()[1] for line in table.splitlines()[2:]] == list(searches)

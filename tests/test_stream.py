@@ -10,7 +10,6 @@ from PIL import Image
 from postures import act, make_model, nobody, write_clips
 
 from mmossar import InputError
-from mmossar.benchmark.scripts.timelines import accuracy
 from mmossar.cli import main
 from mmossar.runtime import PeopleDropped
 from mmossar.visualization import animation
@@ -190,11 +189,3 @@ def test_a_recording_of_nobody_is_animated(model, tmp_path):
     spans = list(model.timeline(nobody(4)))
     animation.animate(tmp_path / 'a.gif', np.zeros((4, 1, 17, 2)), model.layout, spans)
     assert Image.open(tmp_path / 'a.gif').n_frames == 2
-
-
-def test_frame_accuracy_counts_frames_by_their_clips_labels():
-    clips = [act(0, 32), act(1, 64), act(7, 32), act(2, 32)]
-    found = accuracy(make_model([0, 1, 2]), clips, np.array([0, 1, -1, 0]), [1, 1, 2, 2])
-    assert found['true cuts'] == [80, 75, 100]
-    assert found['timeline'][0] == pytest.approx(80, abs=3)
-    assert 50 < found['stream'][0] < 80

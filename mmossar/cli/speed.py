@@ -1,4 +1,4 @@
-"""Time a backbone's training step and inference, alone or beside another model."""
+"""Time a backbone, a model, a reader, a search or every command, alone or beside a peer."""
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
@@ -7,6 +7,23 @@ from typing import Any
 from mmossar.cli._options import pairs
 from mmossar.utils.errors import InputError
 
+JOBS = dict(  # and the options that each takes
+    backbone={
+        'backbone',
+        'peer',
+        'batch',
+        'threads',
+        'repeats',
+        'amp',
+        'compile',
+        'default_malloc',
+    },
+    predict={'size', 'repeats', 'peer'},
+    prepare={'size', 'repeats', 'peer'},
+    search={'size', 'repeats', 'threads'},
+    decode={'size', 'repeats'},
+    commands={'size'},
+)
 ROWS = (
     ('Training step, ms', 'train_seconds', 1e3, 'train_ratio'),
     ('Inference, ms', 'infer_seconds', 1e3, 'infer_ratio'),
@@ -16,8 +33,10 @@ ROWS = (
 
 def configure(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add('--backbone', default='ctrgcn', metavar='NAME', help='a fragment (default: ctrgcn)')
-    add('--peer', metavar='MODULE:FACTORY', help='builds a model that takes [N, C, T, V, M]')
+    add('job', nargs='?', choices=JOBS, default='backbone', help='what to time (default: backbone)')
+    add('--size', type=int, help='of the input, for any job but backbone: see docs/performance.md')
+    add('--backbone', metavar='NAME', help='a fragment (default: ctrgcn)')
+    add('--peer', help='MODULE:FACTORY for a model of [N, C, T, V, M]; for prepare, a command')
     add(
         '--peer-args',
         nargs='+',
@@ -26,42 +45,63 @@ def configure(parser: ArgumentParser) -> None:
         metavar='KEY=VALUE',
         help="the factory's keyword arguments",
     )
-    add('--batch', type=int, default=32, help='clips in a step (default: 32)')
-    add('--threads', type=int, help="for both models (default: torch's)")
-    add('--repeats', type=int, default=5, help='timed rounds, after a warm-up (default: 5)')
-    add('--amp', action='store_true', help="take mmossar's training step in bfloat16")
-    add('--compile', action='store_true', help="compile mmossar's training step")
-    add('--default-malloc', action='store_true', help='let both models return freed memory')
+    add('--batch', type=int, help='clips in a step (default: 32)')
+    add('--threads', type=int, help="for backbone and search (default: torch's)")
+    add('--repeats', type=int, help='timed rounds (default for backbone: 5)')
+    add('--amp', action='store_true', default=None, help="mmossar's training step in bfloat16")
+    add('--compile', action='store_true', default=None, help="compile mmossar's training step")
+    add('--default-malloc', action='store_true', default=None, help='return freed memory')
     add('--out', type=Path, metavar='FILE', help='also write the figures as JSON')
 
 
 def run(args: Namespace) -> None:
+    import importlib
+
     import torch
 
     from mmossar.benchmark.speed.peer import load_peer
-    from mmossar.benchmark.speed.training import measure
+    from mmossar.benchmark.speed.timing import cost_table
     from mmossar.utils.checks import check_positive_int
     from mmossar.utils.files import check_writable, write_json
-    from mmossar.utils.memory import keep_freed_memory
 
-    if args.peer_args and not args.peer:
+    options = set().union(*JOBS.values())
+    given = {key: value for key in options if (value := getattr(args, key)) is not None}
+    for key, value in given.items():
+        if key not in JOBS[args.job]:
+            raise InputError(f'`mmossar speed {args.job}` takes no --{key.replace("_", "-")}.')
+        if type(value) is int:
+            check_positive_int(f'--{key}', value)
+    if args.peer and args.job != 'prepare':
+        given['peer'] = load_peer(args.peer, pairs(args.peer_args))
+    elif args.peer_args:
         raise InputError('--peer-args has no model to go to. Name one with --peer MODULE:FACTORY.')
     if args.out:
         check_writable(args.out)
-    peer = load_peer(args.peer, pairs(args.peer_args)) if args.peer else None
-    if args.threads is not None:
-        torch.set_num_threads(check_positive_int('--threads', args.threads))
-    if not args.default_malloc:
-        keep_freed_memory()
-    sizes = check_positive_int('--batch', args.batch), check_positive_int('--repeats', args.repeats)
-    result = measure(args.backbone, peer, *sizes, args.amp, args.compile)
-    print(_table(result))
+    if 'threads' in given:
+        torch.set_num_threads(given.pop('threads'))
+    if args.job == 'backbone':
+        result = _time_backbone(**given)
+        print(_table(result))
+    else:
+        costs = importlib.import_module(f'mmossar.benchmark.speed.{args.job}').measure(**given)
+        result = {name: cost._asdict() for name, cost in costs.items()}
+        print(cost_table(costs))
     if args.out:
-        write_json(args.out, dict(result, default_malloc=args.default_malloc))
+        write_json(args.out, result)
+
+
+def _time_backbone(default_malloc: bool = False, **given: Any) -> dict[str, Any]:
+    from mmossar.benchmark.speed.training import measure
+    from mmossar.utils.memory import keep_freed_memory
+
+    if not default_malloc:
+        keep_freed_memory()
+    defaults: dict[str, Any] = dict(backbone='ctrgcn', peer=None, batch=32, repeats=5)
+    return dict(measure(**defaults | given), default_malloc=default_malloc)
 
 
 def _table(result: dict[str, Any]) -> str:
-    sides = [result['ours'], *filter(None, [result['peer']])]
+    models = [result['ours'], *filter(None, [result['peer']])]
     titles = ['mmossar', 'peer', 'peer/ours'] if result['peer'] else ['mmossar']
     lines = [
         '{backbone}, {device}, threads: {threads}; {batch} clips a step, '
@@ -69,7 +109,7 @@ def _table(result: dict[str, Any]) -> str:
         ' ' * 18 + ''.join(f'{title:>11}' for title in titles),
     ]
     for title, key, unit, ratio in ROWS:
-        cells = ''.join(f'{side[key] * unit:>11,.1f}' for side in sides)
+        cells = ''.join(f'{model[key] * unit:>11,.1f}' for model in models)
         lines.append(f'{title:<18}{cells}' + (f'{result[ratio]:>11.2f}' if result['peer'] else ''))
     for work, title in ('train', 'A training step'), ('infer', 'Inference'):
         flops, share, peak = (

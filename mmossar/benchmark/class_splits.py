@@ -1,0 +1,193 @@
+"""Measure the models of ``fit`` and ``adapt`` on a data set's class splits, in per cent."""
+
+import copy
+import random
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import torch
+
+from mmossar.datasets.clips import Clips
+from mmossar.datasets.store import write_store
+from mmossar.evaluation import open_set_metrics
+from mmossar.formats import Clip, read_labelled
+from mmossar.registry import DATASETS
+from mmossar.runtime import Model
+from mmossar.scorers.thresholds import otsu
+from mmossar.structures import UNKNOWN
+from mmossar.utils.text import markdown_table, natural_order
+
+METRICS = dict(auroc='O-AUROC', acc='C-ACC', hos='HOS', os_star='OS*', unk='UNK')
+
+Figures = dict[str, float]
+
+
+def split_files(
+    source: str, layout: str | None, subsets: Sequence[str], splits: Sequence[str], store: str
+) -> dict[str, Any]:
+    """Write labelled files to ``store``, and return the settings of a data fragment for them.
+
+    A split's name seeds the draw of its known classes, two thirds of all. With no training and test
+    ``subsets``, every second subject is tested, or with no subjects every second clip of a class.
+    """
+    clips, chosen = read_labelled(source, layout)
+    clips = [clip for clip in clips if not clip.skip]
+    classes: list[Any] = sorted({clip.label for clip in clips}, key=_order)
+    if not subsets:
+        subsets, subjects = ('train', 'test'), sorted({clip.subject for clip in clips}, key=_order)
+        for index, clip in enumerate(sorted(clips, key=lambda clip: _order(clip.label))):
+            turn = subjects.index(clip.subject) if len(subjects) > 1 else index
+            clip.subsets = (subsets[turn % 2],)
+    write_store(store, clips, chosen)
+    known = round(len(classes) * 2 / 3)
+    return dict(
+        store=store,
+        layout=chosen.as_dict(),
+        protocol='given',
+        protocols=dict(given=dict(zip(('train', 'test'), subsets))),
+        splits={name: dict(known=random.Random(name).sample(classes, known)) for name in splits},
+        classes=classes,
+    )
+
+
+def _order(name: Any) -> str:
+    return natural_order(str(name))
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One class split and one seed.
+
+    Attributes:
+        settings: A data fragment's ``data``, with the chosen protocol and split.
+        training: The keywords that ``fit`` and ``adapt`` both get.
+        flat: Drop the depth axis.
+        groups: Give ``fit`` the subjects, if there are several.
+        shots: Also enroll each unknown class, alone, from this many clips.
+        timeline: Also measure the frame accuracy on joined test clips.
+        unknown_shares: Also adapt to targets with these fractions of unknown clips.
+    """
+
+    settings: Mapping[str, Any]
+    seed: int
+    training: Mapping[str, Any]
+    flat: bool = False
+    groups: bool = True
+    shots: int = 0
+    timeline: bool = False
+    unknown_shares: Sequence[float] = ()
+
+    def run(self, fit: Callable[..., Model]) -> Iterator[tuple[str, Figures]]:
+        """Fit on the known training clips, and yield the test figures of each model by name."""
+        data, keywords = self._data(), dict(self.training, seed=self.seed, verbose=False)
+        source, test = (self._clips(data.train), data.train.labels), self._clips(data.test)
+        subjects = _subjects(data.train)
+        groups = subjects if self.groups and len(set(subjects)) > 1 else None
+        layout = replace(data.layout, dims=2) if self.flat else data.layout
+        model = fit(*source, layout, groups, people=self.settings.get('people'), **keywords)
+        figures = clip_figures(model, test, data.test.labels, model.threshold)
+        if self.shots:
+            figures |= self._enrollment(model, data.test)
+        if self.timeline:
+            figures |= frame_accuracy(model, test, data.test.labels, _subjects(data.test))
+        yield 'fit', figures
+        for fraction in () if data.target is None else (None, *self.unknown_shares):
+            # The target's labels choose which clips a site has. No model is given them.
+            target = self._labelled('target')
+            target = target[thinned(target.labels == UNKNOWN, fraction, self.seed)]
+            site, name = self._clips(target), f'{np.mean(target.labels == UNKNOWN):.0%} unknown'
+            cut = otsu(torch.tensor([answer.score for answer in model.predict(site)]))
+            yield f'fit, Otsu, {name}', clip_figures(model, test, data.test.labels, cut)
+            adapted = model.adapt(*source, site, **keywords)
+            yield f'adapt, {name}', clip_figures(adapted, test, data.test.labels, adapted.threshold)
+
+    def _data(self, **changes: Any) -> Any:
+        return DATASETS.build({'type': 'OpenSetData', **self.settings, **changes})
+
+    def _labelled(self, role: str) -> Clips:
+        """All of a protocol's ``train`` or ``target`` clips, the unknown ones too, with labels."""
+        name = self.settings['protocol']
+        protocol = self.settings['protocols'][name]
+        return self._data(protocols={name: dict(train=protocol['test'], test=protocol[role])}).test
+
+    def _clips(self, clips: Clips) -> list[Clip]:
+        store, dims = clips.store, 2 if self.flat else clips.store.coords
+        layout = replace(store.layout, dims=dims)
+        return [Clip(store.names[i], store[i][..., :dims].copy(), layout=layout) for i in clips.ids]
+
+    def _enrollment(self, model: Model, test: Clips) -> Figures:
+        pool, rng, rates = self._labelled('train'), np.random.default_rng(self.seed), []
+        pool = pool[(pool.labels == UNKNOWN) & ~pool.copies_of(test)]
+        actions = [np.array([each.store.labels[i] for i in each.ids]) for each in (pool, test)]
+        for action in np.intersect1d(*actions):
+            shots = pool[rng.permutation(np.flatnonzero(actions[0] == action))[: self.shots]]
+            grown = copy.copy(model).enroll(new := len(model.labels), self._clips(shots))
+            answers = grown.predict(self._clips(test[actions[1] == action]))
+            rates.append(np.mean([(a.nearest == new, a.label == new) for a in answers], 0))
+        names = 'Enrolled: nearest', 'Enrolled: accepted'
+        return {name: 100 * float(np.mean(each)) for name, each in zip(names, zip(*rates))}
+
+
+def _subjects(clips: Clips) -> list[Any]:
+    return [clips.store.subjects[i] for i in clips.ids]
+
+
+def thinned(unknown: np.ndarray, fraction: float | None, seed: int) -> np.ndarray:
+    """The indices of every known clip, and of unknown ones up to ``fraction`` of the result.
+
+    Example:
+        >>> thinned(np.array([False, True, False, True, False]), fraction=0.25, seed=0)
+        array([0, 2, 4, 1])
+    """
+    known, others = np.flatnonzero(~unknown), np.flatnonzero(unknown)
+    kept = None if fraction is None else round(len(known) * fraction / (1 - fraction))
+    return np.concatenate([known, np.random.default_rng(seed).permutation(others)[:kept]])
+
+
+def clip_figures(model: Model, clips: list[Clip], labels: np.ndarray, threshold: float) -> Figures:
+    classes, scores = zip(*((answer.nearest, answer.score) for answer in model.predict(clips)))
+    metrics = open_set_metrics(labels, classes, scores, threshold)
+    figures = {
+        title: value for key, title in METRICS.items() if (value := metrics[key]) is not None
+    }
+    accepted = np.array(scores)[labels != UNKNOWN] >= threshold
+    return figures | {'Known accepted': 100 * float(accepted.mean())}
+
+
+def frame_accuracy(model: Model, clips: list[Clip], labels: np.ndarray, subjects: list) -> Figures:
+    """Join each subject's shuffled clips into a recording, and score its timeline by frame."""
+    order, truth, found = np.random.default_rng(0).permutation(len(clips)), [], []
+    for subject in dict.fromkeys(subjects):
+        joined: list[np.ndarray] = []
+        for index in (index for index in order if subjects[index] == subject):
+            poses = clips[index].poses[0]
+            # Start where the last clip ended, so that no jump shows the cut.
+            shift = joined[-1][-1].mean(0) - poses[0].mean(0) if joined else 0
+            joined.append(np.where(poses.any(-1, keepdims=True), poses + shift, 0))
+            truth += [labels[index]] * len(poses)
+        for span in model.timeline(np.concatenate(joined), layout=clips[0].layout):
+            found += [UNKNOWN if span.label is None else span.label] * (span.stop - span.start)
+    right, known = np.equal(truth, found), np.not_equal(truth, UNKNOWN)
+    kinds = {'Frames': right, 'Frames: known': right[known], 'Frames: unknown': right[~known]}
+    return {name: 100 * float(each.mean()) for name, each in kinds.items() if len(each)}
+
+
+def summary(rows: Sequence[Mapping[str, Any]]) -> str:
+    """A Markdown table of each model's means and standard deviations over splits and seeds."""
+    titles = list(dict.fromkeys(title for row in rows for title in row['figures']))
+    runs = defaultdict(list)
+    for row in rows:
+        runs[row['data'], row['model']].append(row['figures'])
+    lines = (
+        [*names, *(_mean([run[title] for run in each if title in run]) for title in titles)]
+        for names, each in runs.items()
+    )
+    return markdown_table(['Data', 'Model', *titles], lines, labels=2)
+
+
+def _mean(values: Sequence[float]) -> str:
+    spread = f' ± {np.std(values, ddof=1):.1f}' if len(values) > 1 else ''
+    return f'{np.mean(values):.1f}{spread}' if values else ''
