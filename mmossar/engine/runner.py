@@ -5,7 +5,9 @@ import uuid
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from importlib.util import find_spec
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import mmengine.runner
@@ -14,6 +16,7 @@ from mmengine import dist
 from mmengine.model import MMDistributedDataParallel
 from mmengine.optim import OptimWrapper
 from mmengine.registry import OPTIM_WRAPPERS
+from mmengine.utils.dl_utils import misc
 from torch import Tensor, nn
 
 from mmossar import __version__
@@ -28,6 +31,9 @@ from mmossar.models.recognizers import MultiStream
 from mmossar.utils.files import write_json
 
 CHATTER = ('Hooks will be executed', 'Exp name')
+
+# For `paramwise_cfg`, mmengine looks for mmcv's ops with a function that Python 3.14 removed.
+misc.pkgutil = SimpleNamespace(find_loader=find_spec)
 
 
 @OPTIM_WRAPPERS.register_module()

@@ -9,18 +9,9 @@ from mmossar.utils.errors import InputError
 
 # What `pip install .` brings and the light install leaves out, by the names that are imported.
 FULL_INSTALL = {
-    *(
-        'PIL',
-        'filelock',
-        'jinja2',
-        'joblib',
-        'matplotlib',
-        'mmcv',
-        'mmengine',
-        'onnx',
-        'onnxscript',
-    ),
-    *('scipy', 'sklearn', 'submitit', 'tensorboard', 'threadpoolctl', 'torch', 'tqdm'),
+    *('PIL', 'filelock', 'jinja2', 'joblib', 'matplotlib', 'mmcv', 'mmengine', 'onnx'),
+    *('onnxscript', 'scipy', 'sklearn', 'submitit', 'tensorboard', 'threadpoolctl'),
+    *('torch', 'tqdm'),
 }
 
 
