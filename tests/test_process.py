@@ -31,6 +31,18 @@ def watch(event, args):
 sys.addaudithook(watch)
 """
 
+OFFLINE = """
+def refuse(event, args):
+    if event in ('socket.bind', 'socket.connect', 'socket.getaddrinfo', 'socket.sendto'):
+        print(event, args, file=sys.stderr)
+        os._exit(1)
+
+sys.addaudithook(refuse)
+from mmossar.cli import main
+
+assert not any(main(command.split()) for command in sys.argv[1:])
+"""
+
 FORKS = """
 import multiprocessing, os, signal, sys
 import numpy as np
@@ -57,9 +69,15 @@ print(score(0) == expected[0])
 """
 
 
-def python(script, *args, env=None):
+def python(script, *args, **settings):
     command = [sys.executable, '-c', script, *map(str, args)]
-    return subprocess.check_output(command, env=env, text=True, timeout=300)
+    return subprocess.check_output(command, text=True, timeout=300, **settings)
+
+
+def environment(home):
+    """That of a new user, who has switched nothing off."""
+    env = {key: value for key, value in os.environ.items() if not key.startswith(('ORT_', 'XDG_'))}
+    return env | dict(HOME=str(home), TMPDIR=str(home))
 
 
 @pytest.mark.parametrize(
@@ -71,13 +89,24 @@ def python(script, *args, env=None):
     ],
 )
 def test_onnx_runtime_starts_with_no_telemetry_and_records_nothing(start, tmp_path):
-    env = {key: value for key, value in os.environ.items() if not key.startswith(('ORT_', 'XDG_'))}
-    env |= dict(HOME=str(tmp_path), TMPDIR=str(tmp_path))
+    script = f'{WATCH_IMPORTS}{start}; print(load(sys.argv[1]).labels)'
 
-    assert 'bow' in python(
-        f'{WATCH_IMPORTS}{start}; print(load(sys.argv[1]).labels)', MODEL, env=env
-    )
+    assert 'bow' in python(script, MODEL, env=environment(tmp_path))
     assert list(tmp_path.iterdir()) == []
+
+
+def test_fitting_and_exporting_use_no_network_and_leave_only_caches(tmp_path):
+    clips, labels, _ = acted(range(3), KNOWN[:2])
+    save_clips(tmp_path / 'data', clips, labels)
+    (home := tmp_path / 'home').mkdir()
+    fit = f'fit data --layout {LAYOUT} --out a --accept 0.5 {" ".join(flags(UNTRAINED))}'
+    commands = fit, 'export a --out a.onnx', 'predict a.onnx data'
+
+    python(WATCH_IMPORTS + OFFLINE, *commands, env=environment(home), cwd=tmp_path)
+
+    left = [path.name for path in home.rglob('*') if path.is_file()]
+    assert [name for name in left if not ('fontlist' in name or 'Grammar' in name)] == []
+    assert sorted(path.name for path in tmp_path.iterdir()) == ['a', 'a.onnx', 'data', 'home']
 
 
 def test_telemetry_events_are_disabled_where_onnx_runtime_was_imported_first():

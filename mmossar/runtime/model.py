@@ -220,8 +220,6 @@ def load(path: str | Path, threads: int | None = None) -> Model:
 
 
 def _cause(error: Exception) -> str:
-    if isinstance(error, KeyError):
-        return f'it has no {error}'
     if isinstance(error, BadZipFile):
         return 'it is cut short or damaged'
     if isinstance(error, UNREADABLE):

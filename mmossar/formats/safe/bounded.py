@@ -21,7 +21,7 @@ ANY_EXPANSION_UP_TO = 2**28
 MAX_ITEMS = 2**25  # of a JSON or CSV file; each becomes a Python object
 # Python unpacks the other methods with no bound, whatever size is asked for.
 METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
-ENCRYPTED = 1
+UNREADABLE_FLAGS = 0x61  # of a zip's member: encrypted, a patch, strongly encrypted
 OBJECT = 64  # bytes that any unpickled object counts for
 MAX_HEADER = 2**12  # bytes of an .npy file
 
@@ -77,7 +77,9 @@ def open_zip(source: str | IO[bytes], what: str, size: int) -> zipfile.ZipFile:
             f'{what} is cut short or is no zip archive. Copy or download it again.'
         ) from None
     infos = archive.infolist()
-    if any(info.compress_type not in METHODS or info.flag_bits & ENCRYPTED for info in infos):
+    if any(
+        info.compress_type not in METHODS or info.flag_bits & UNREADABLE_FLAGS for info in infos
+    ):
         raise InputError(
             f'{what} is encrypted, or compressed by a method other than deflate. Unpack it first.'
         )
@@ -91,7 +93,7 @@ def open_zip(source: str | IO[bytes], what: str, size: int) -> zipfile.ZipFile:
 
 def member_size(archive: zipfile.ZipFile, name: str, limit: int) -> int:
     if name not in archive.NameToInfo:
-        raise KeyError(name)
+        raise ValueError(f'it has no {name!r}')
     if (size := archive.getinfo(name).file_size) > limit:
         raise ValueError(f'its {name} unpacks to {size:,} bytes, over the limit of {limit:,}')
     return size
@@ -117,7 +119,7 @@ def array_header(stream: IO[bytes], size: int) -> Header:
     try:
         with warnings.catch_warnings(action='ignore'):
             header = Header(*read(start))
-    except (SyntaxError, tokenize.TokenError):
+    except (LookupError, SyntaxError, TypeError, tokenize.TokenError):
         raise ValueError('its header cannot be parsed') from None
     if header.dtype.hasobject:
         raise InputError(

@@ -28,11 +28,12 @@ def read_matrix(content: bytes, name: str, limit: int) -> np.ndarray:
         (_, flags), (_, shape), (_, title), *values = _elements(data, order)
         if title == name.encode():
             (flag,) = struct.unpack_from(f'{order}I', flags)
-            if flag & 0xFF not in NUMERIC_CLASSES or flag & COMPLEX or values[0][0] not in TYPES:
+            real = flag & 0xFF in NUMERIC_CLASSES and not flag & COMPLEX
+            if not (real and values and values[0][0] in TYPES):
                 raise ValueError(f'its {name} is not an array of real numbers')
             flat = np.frombuffer(values[0][1], order + TYPES[values[0][0]])
             return flat.reshape(np.frombuffer(shape, f'{order}u4'), order='F')
-    raise KeyError(name)
+    raise ValueError(f'it has no {name!r}')
 
 
 def _elements(data: bytes, order: str) -> Iterator[tuple[int, bytes]]:

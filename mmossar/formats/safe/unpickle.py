@@ -134,6 +134,11 @@ def _refusal(what: str) -> InputError:
 
 def load(stream: IO[bytes], size: int) -> Any:
     unpickler = _Unpickler(stream, size)
-    content = unpickler.load()
-    unpickler.room.take(content)
+    try:
+        content = unpickler.load()
+        unpickler.room.take(content)
+    except (InputError, OSError):
+        raise
+    except Exception as error:  # A pickle is a program, and a damaged one fails in any way.
+        raise ValueError(str(error) or type(error).__name__) from error
     return content
