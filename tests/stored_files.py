@@ -96,7 +96,7 @@ def make_results(folder):
     keys, rng, labels = results.Keys('0a', '0b'), np.random.default_rng(0), np.arange(30) % 3 - 1
     verdicts = labels, rng.integers(0, 2, 30), rng.random(30) + 0.3 * (labels >= 0)
     grid = results.Results(folder)
-    grid.enter({cell: keys})
+    grid.update_index({cell: keys})
     grid.save(keys, results.Result(*verdicts, labels % 3, [*KNOWN[:2], NEW], 'SoftMax', 0.6))
     grid.save(keys, results.Embeddings(rng.random((5, 1, 2)), np.arange(5), ['joint']))
 

@@ -26,7 +26,9 @@ from mmossar.benchmark.report.sheets import cells_csv, summary_csv
 from mmossar.benchmark.report.studies import measure_grid
 from mmossar.benchmark.results import OWN, Cell, Embeddings, Keys, Result, Results
 from mmossar.cli import main
+from mmossar.evaluation import register_metric
 from mmossar.registry import METRICS, SCORERS
+from mmossar.utils.errors import InputError
 
 FIRST = Cell('main', 'ntu60', 'cs', '1', 'standard', 'ctrgcn', 'softmax', OWN, 1)
 ACTIONS = np.arange(60) % 5
@@ -58,7 +60,7 @@ def auroc(cell):
 
 def fill(folder, asked, missing=(), make=result):
     results = Results(folder)
-    results.enter({cell: keys(cell) for cell in asked})
+    results.update_index({cell: keys(cell) for cell in asked})
     for cell in asked:
         if cell not in missing:
             results.save(keys(cell), make(cell))
@@ -267,6 +269,33 @@ def test_a_new_metric_appears_with_its_title_and_direction(grid_of, monkeypatch)
     assert (row['Leak ↓'].style, row['bare'].text) == ('best', '60.0 ± 0.0')
     assert len(summary(grid, 'leak')) == 2
     assert cells_csv(grid).splitlines()[0].endswith('leak,bare')
+
+
+def test_a_declared_title_and_direction_outrank_the_docstring(grid_of, monkeypatch):
+    METRICS.import_from_location()
+    monkeypatch.setattr(METRICS, '_module_dict', dict(METRICS.module_dict))
+
+    @register_metric('Mean gap')
+    def gap(labels, classes, scores):
+        """Note: it is not true that lower is better."""
+        return scores[labels >= 0].mean() - scores[labels < 0].mean()
+
+    assert shown(grid_of(cells(splits='12')))['crossmax']['Mean gap'].style == 'best'
+
+
+@pytest.mark.parametrize(
+    'change', [dict(seed='1'), dict(split=1), dict(result='../x'), dict(training='a\n')]
+)
+def test_an_index_with_a_wrong_type_or_a_path_for_a_hash_is_refused(change, tmp_path):
+    cell, hashes = (
+        {name: change.get(name, value) for name, value in vars(part).items()}
+        for part in (FIRST, keys(FIRST))
+    )
+    index = dict(mmossar_results=1, cells=[dict(cell=cell, keys=hashes)])
+    (tmp_path / 'index.json').write_text(json.dumps(index))
+
+    with pytest.raises(InputError, match=f'not a benchmark index.*{next(iter(change))}'):
+        Results(tmp_path).index()
 
 
 def test_an_unknown_class_is_named_with_the_known_one_that_takes_its_accepted_clips():

@@ -130,7 +130,7 @@ def test_a_report_is_replaced_whole_or_not_at_all(tmp_path, monkeypatch):
         'mmossar.benchmark.report.WRITERS', dict(short=repr, long=lambda _: 'a' * 10**6)
     )
     results = Results(tmp_path)
-    results.enter({CELL: KEYS})
+    results.update_index({CELL: KEYS})
     results.save(KEYS, result(0))
     write_report(tmp_path, tmp_path / 'report')
     results.save(KEYS, result(1))
@@ -144,7 +144,7 @@ def test_a_report_is_replaced_whole_or_not_at_all(tmp_path, monkeypatch):
 
 def test_a_result_runs_no_code_and_an_index_leads_to_no_other_folder(tmp_path):
     results = Results(tmp_path)
-    results.enter({CELL: Keys('a', '../../other')})
+    results.update_index({CELL: Keys('a', '../../other')})
     results.result_file(KEYS).parent.mkdir()
     np.savez(results.result_file(KEYS), labels=np.array([{}]))
 
@@ -182,7 +182,7 @@ def test_an_out_that_cannot_be_written_is_refused_before_the_work(motions, refus
 
 def test_a_result_or_an_index_that_does_not_add_up_is_named(tmp_path):
     results = Results(tmp_path)
-    results.enter({replace(CELL, dataset=1.5): KEYS})
+    results.update_index({replace(CELL, dataset=1.5): KEYS})
     results.save(KEYS, result(0))
     np.savez(results.result_file(KEYS), **{**np.load(results.result_file(KEYS)), 'names': ['a']})
 

@@ -1,12 +1,13 @@
-"""Turn a grid file's studies into cells, each with its config."""
+"""Expand a grid file's studies into cells, each with its config."""
 
 import functools
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import msgspec
 from mmengine import Config
 
 from mmossar.benchmark.results import OWN, Cell
@@ -19,9 +20,8 @@ STANDARD = 'standard'
 AXES = 'datasets', 'protocols', 'splits', 'conditions', 'backbones', 'methods', 'scorers', 'seeds'
 
 
-@dataclass
-class Study:
-    """Every combination of some axes. A fragment is a shipped name, or a path from the grid file.
+class Study(msgspec.Struct, forbid_unknown_fields=True):
+    """A product of some axes. A fragment is a shipped name, or a path from the grid file.
 
     Attributes:
         protocols, splits, seeds: None stands for the fragments' own.
@@ -40,20 +40,15 @@ class Study:
     conditions: Sequence[str] = (STANDARD,)
     scorers: Sequence[str] = (OWN,)
     seeds: Sequence[int | None] = (None,)
-    options: Mapping[str, Any] = field(default_factory=dict)
-    options_for: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
-    schedule_for: Mapping[str, str] = field(default_factory=dict)
+    options: dict[str, Any] = {}
+    options_for: dict[str, dict[str, Any]] = {}
+    schedule_for: dict[str, str] = {}
 
     def __post_init__(self) -> None:
-        for axis in AXES:
-            if isinstance(value := getattr(self, axis), str | int):
-                setattr(self, axis, [value])
-            elif not value:
-                raise InputError(f'`{axis}` is empty. List at least one.')
         parts = *self.datasets, *self.backbones, *self.methods, *self.conditions, self.schedule
         for setting, used in ('options_for', parts), ('schedule_for', self.methods):
-            if idle := sorted(set(getattr(self, setting)) - {Path(part).stem for part in used}):
-                raise InputError(f'`{setting}` names {idle[0]}, which this study does not use.')
+            if unused := sorted(set(getattr(self, setting)) - {Path(part).stem for part in used}):
+                raise InputError(f'`{setting}` names {unused[0]}, which this study does not use')
 
 
 @dataclass(frozen=True)
@@ -87,11 +82,18 @@ def read_grid(name: str | Path, options: Mapping[str, Any] | None = None) -> dic
     return tasks
 
 
-def _study(settings: Mapping[str, Any]) -> Study:
+def _study(settings: Any) -> Study:
+    """Validate a study's settings. An axis may be a single value."""
     try:
-        return Study(**settings)
-    except TypeError as error:
-        known = ', '.join(each.name for each in fields(Study))
+        settings = msgspec.convert(settings, dict[str, Any])
+        for axis in settings.keys() & AXES:
+            if isinstance(value := settings[axis], str | int | range):
+                settings[axis] = list(value) if isinstance(value, range) else [value]
+            if not settings[axis]:
+                raise InputError(f'`{axis}` is empty. List at least one.')
+        return msgspec.convert(settings, Study)
+    except msgspec.ValidationError as error:
+        known = ', '.join(Study.__struct_fields__)
         raise InputError(f'{error}. A study has the settings: {known}.') from None
 
 
@@ -110,11 +112,11 @@ def _cells(
         parts = dict(datasets=dataset, backbones=backbone, methods=method, schedules=schedule)
         if condition != STANDARD:
             parts['conditions'] = condition
-        place = {'data.protocol': protocol, 'data.split': split, 'randomness.seed': seed}
+        point = {'data.protocol': protocol, 'data.split': split, 'randomness.seed': seed}
         changes = dict(study.options)
         for part in parts.values():
             changes |= study.options_for.get(Path(part).stem, {})
-        changes |= {key: value for key, value in place.items() if value is not None}
+        changes |= {key: value for key, value in point.items() if value is not None}
         cfg = join([*itertools.starmap(load, parts.items()), imports], {**changes, **options})
         experiment = resolve(cfg)
         cell = Cell(

@@ -7,8 +7,9 @@ config and the data. A changed config or data set has new keys, so nothing stale
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Annotated, Any, TypedDict
 
+import msgspec
 import numpy as np
 from filelock import FileLock
 
@@ -20,11 +21,12 @@ from mmossar.utils.files import atomic_write, write_json
 VERSION = 1
 OWN = 'own'
 MAX_BYTES = 2**28  # of the index, and of each array
+Hash = Annotated[str, msgspec.Meta(pattern=r'^\w+\Z')]  # It names a file, so it holds no path.
 
 
 @dataclass(frozen=True)
 class Cell:
-    """One figure's place in a grid.
+    """One point of a grid: a value on each axis.
 
     ``study`` names the part of the grid. ``dataset``, ``backbone``, ``method`` and ``condition``
     name fragments, and 'standard' is no condition. ``scorer`` is a registered name, or ``OWN``.
@@ -41,23 +43,39 @@ class Cell:
     seed: int
 
 
-class Keys(NamedTuple):
-    training: str
-    result: str
+AXES = [axis.name for axis in fields(Cell)]
+
+
+@dataclass(frozen=True)
+class Keys:
+    """The hashes under which a cell's training and result are stored."""
+
+    training: Hash
+    result: Hash
+
+
+class _Row(TypedDict):
+    cell: Cell
+    keys: Keys
+
+
+class _Header(TypedDict):
+    mmossar_results: int
+    cells: Any
 
 
 @dataclass(frozen=True)
 class Result:
-    """What one scorer said about N test clips.
+    """One scorer's predictions for N test clips.
 
     Attributes:
         labels: True known classes from 0, or -1 for unknown, [N].
         classes: Predicted known classes, [N].
         scores: Familiarity, higher for known, [N].
-        actions: Each clip's true action, as a place in ``names``, [N].
+        actions: Each clip's true action, as an index into ``names``, [N].
         names: Every action's name. The first K are the known classes, in order.
         scorer: The scorer's registered name.
-        threshold: The least score of a known clip, if the run had a rule for it.
+        threshold: The lowest accepted score, if the run had a rule for it.
     """
 
     labels: np.ndarray
@@ -69,8 +87,8 @@ class Result:
     threshold: float | None = None
 
     def __post_init__(self) -> None:
-        places = np.concatenate([self.actions, self.classes, self.labels[self.labels != -1]])
-        named = np.isin(places, range(len(self.names))).all()
+        indices = np.concatenate([self.actions, self.classes, self.labels[self.labels != -1]])
+        named = np.isin(indices, range(len(self.names))).all()
         if not named or self.actions.shape != self.labels.shape:
             raise ValueError('its classes and actions do not fit its clips and names')
 
@@ -85,7 +103,7 @@ class Embeddings:
 
     Attributes:
         features: [N, S, D].
-        places: Each clip's place in the arrays of a ``Result``, [N].
+        places: Each clip's index into the arrays of a ``Result``, [N].
         streams: The streams' names.
     """
 
@@ -117,24 +135,24 @@ class Results:
         try:
             if path.stat().st_size > MAX_BYTES:
                 raise ValueError(f'it is over the limit of {MAX_BYTES:,} bytes')
-            index = parse_json(path.read_bytes())
-            version, rows = index['mmossar_results'], index['cells']
-            if version == VERSION:
-                return dict(map(_entry, rows))
-        except MALFORMED as error:
+            index = msgspec.convert(parse_json(path.read_bytes()), _Header)
+            if (version := index['mmossar_results']) == VERSION:
+                rows = msgspec.convert(index['cells'], list[_Row])
+                return {row['cell']: row['keys'] for row in rows}
+        except (*MALFORMED, msgspec.ValidationError) as error:
             raise InputError(
                 f'{path} is not a benchmark index ({error}). '
                 'Move it away and run `mmossar benchmark` again; finished results are kept.'
             ) from None
         raise InputError(f'{path} has version {version}, past {VERSION}. Upgrade mmossar.')
 
-    def enter(self, cells: Mapping[Cell, Keys]) -> None:
-        """Put these cells in place of their studies' earlier ones. Other studies stay."""
+    def update_index(self, cells: Mapping[Cell, Keys]) -> None:
+        """Replace the index entries of these cells' studies. Other studies stay."""
         studies = {cell.study for cell in cells}
         self.folder.mkdir(parents=True, exist_ok=True)
         with FileLock(self.folder / '.lock'):
             kept = {cell: keys for cell, keys in self.index().items() if cell.study not in studies}
-            rows = [dict(cell=asdict(c), keys=k._asdict()) for c, k in {**kept, **cells}.items()]
+            rows = [dict(cell=asdict(c), keys=asdict(k)) for c, k in {**kept, **cells}.items()]
             write_json(self.folder / 'index.json', dict(mmossar_results=VERSION, cells=rows))
 
     def finished(self) -> dict[Cell, Keys]:
@@ -165,18 +183,9 @@ def _read(kind: type, path: Path) -> Any:
                 )
                 for name in archive.namelist()
             }
-        return kind(**{name: _value(array) for name, array in arrays.items()})
-    except MALFORMED as error:
+        return msgspec.convert({name: _value(array) for name, array in arrays.items()}, kind)
+    except (*MALFORMED, msgspec.ValidationError) as error:
         raise InputError(
             f'{path} is damaged ({str(error).partition(". ")[0]}). '
             'Delete it and run `mmossar benchmark` again.'
         ) from None
-
-
-def _entry(row: Mapping[str, Any]) -> tuple[Cell, Keys]:
-    cell, keys = Cell(**row['cell']), Keys(**row['keys'])
-    if any(type(getattr(cell, axis.name)) is not axis.type for axis in fields(Cell)):
-        raise ValueError(f'{cell} has a value of the wrong type')
-    if not all(map(str.isalnum, keys)):  # They name files, which must lie in this folder.
-        raise ValueError(f'{keys} are no hashes')
-    return cell, keys

@@ -1,8 +1,7 @@
-"""Run what is left of a grid."""
+"""Run a grid's unfinished cells."""
 
 import time
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -10,17 +9,16 @@ from tqdm import tqdm
 
 from mmossar.benchmark.grid import Task
 from mmossar.benchmark.jobs import Job, gather_jobs, keys_of
-from mmossar.benchmark.results import Cell, Results
+from mmossar.benchmark.results import AXES, Cell, Results
 from mmossar.benchmark.workers import run_locally, run_on_slurm
 from mmossar.utils.errors import InputError
 
 
 def select(tasks: Mapping[Cell, Task], only: Mapping[str, Collection[str]]) -> dict[Cell, Task]:
     """Keep the cells that have one of the given values on each given axis."""
-    axes = [axis.name for axis in fields(Cell)]
     for axis, values in only.items():
-        if axis not in axes:
-            raise InputError(f'--only {axis}: no such axis. Choose from: {", ".join(axes)}.')
+        if axis not in AXES:
+            raise InputError(f'--only {axis}: no such axis. Choose from: {", ".join(AXES)}.')
         present = dict.fromkeys(str(getattr(cell, axis)) for cell in tasks)
         if absent := [value for value in values if value not in present]:
             raise InputError(f'The grid has no {axis} {absent[0]}. It has: {", ".join(present)}.')
@@ -29,16 +27,16 @@ def select(tasks: Mapping[Cell, Task], only: Mapping[str, Collection[str]]) -> d
 
 
 def find_digests(tasks: Mapping[Cell, Task], needed: Collection[Cell]) -> dict[str, str | None]:
-    """Open each store once. One that only other cells use may be missing, and then has None."""
-    places = {tasks[cell].experiment.data.place for cell in needed}
+    """Each store's digest, by path. It is None for a missing store that no ``needed`` cell uses."""
+    paths = {tasks[cell].experiment.data.place for cell in needed}
     digests: dict[str, str | None] = {}
-    for place, data in {t.experiment.data.place: t.experiment.data for t in tasks.values()}.items():
+    for path, data in {t.experiment.data.place: t.experiment.data for t in tasks.values()}.items():
         try:
-            digests[place] = data.digest
+            digests[path] = data.digest
         except InputError:
-            if place in places:
+            if path in paths:
                 raise
-            digests[place] = None
+            digests[path] = None
     return digests
 
 
@@ -65,7 +63,7 @@ def run_grid(
         digest = digests[task.experiment.data.place]
         # A data set that is not on this machine leaves its cells as they are.
         index[cell] = earlier[cell] if not digest and cell in earlier else keys_of(task, digest)
-    results.enter(index)
+    results.update_index(index)
     jobs = gather_jobs(chosen, digests, results)
     left = [job for job in jobs if job.missing()]
     print(f'{len(chosen):,} cells in {len(jobs):,} trainings, {len(left):,} to do.', flush=True)
@@ -83,9 +81,7 @@ def run_grid(
 
 def _failures(failed: Sequence[Job]) -> str:
     lines = [f'{job}\n  {_last_line(job.log)}\n  {job.log}' for job in failed]
-    head = (
-        f'{len(failed)} of the trainings failed. Mend the cause, then run the same command again.'
-    )
+    head = f'{len(failed)} of the trainings failed. Fix the cause, then run the same command again.'
     return '\n'.join([head, *lines])
 
 

@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from mmossar.cli._options import add_options, pairs
-from mmossar.utils.errors import InputError
+from mmossar.utils.checks import check_positive_int
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -34,8 +34,8 @@ def run(args: Namespace) -> None:
     from mmossar.benchmark.results import Results
     from mmossar.benchmark.run import describe, run_grid, select
 
-    if args.workers is not None and args.workers < 1:
-        raise InputError(f'--workers is {args.workers}. Give 1 or more.')
+    if args.workers is not None:
+        check_positive_int('--workers', args.workers)
     only = {axis: text.split(',') for axis, _, text in (each.partition('=') for each in args.only)}
     slurm = None if args.slurm is None else pairs(args.slurm)
     results = Results(args.out or Path('work_dirs', Path(args.grid).stem))

@@ -13,7 +13,7 @@ Curve = tuple[np.ndarray, np.ndarray]
 
 
 def checked(labels: ArrayLike, classes: ArrayLike, scores: ArrayLike) -> list[np.ndarray]:
-    """Return the three as arrays, if each has one number for each clip."""
+    """Validate labels, classes and scores, and return them as arrays [N]."""
     arrays = [np.asarray(values) for values in (labels, classes, scores)]
     shapes = [array.shape for array in arrays]
     if len(set(shapes)) > 1 or len(shapes[0]) != 1:
@@ -33,24 +33,24 @@ def checked(labels: ArrayLike, classes: ArrayLike, scores: ArrayLike) -> list[np
     return [*arrays[:2], arrays[2].astype(np.float64)]
 
 
-def sweep(scores: np.ndarray, *groups: np.ndarray) -> list[np.ndarray]:
-    """Count each group's clips [N] at or above each distinct score, highest first, from zero."""
-    distinct, place = np.unique(-scores, return_inverse=True)
-    return [np.bincount(place[group] + 1, minlength=len(distinct) + 1).cumsum() for group in groups]
+def _cumulative_counts(scores: np.ndarray, *masks: np.ndarray) -> list[np.ndarray]:
+    """Count each mask's clips [N] at or above each distinct score, highest first, from zero."""
+    distinct, rank = np.unique(-scores, return_inverse=True)
+    return [np.bincount(rank[mask] + 1, minlength=len(distinct) + 1).cumsum() for mask in masks]
 
 
 def oscr_curve(labels: ArrayLike, classes: ArrayLike, scores: ArrayLike) -> Curve | None:
-    """Unknown clips accepted (x) against known clips accepted and rightly classified (y)."""
+    """The OSCR curve: unknown clips accepted (x), known clips accepted and correct (y)."""
     labels, classes, scores = checked(labels, classes, scores)
     known = labels >= 0
     if known.all() or not known.any():
         return None
-    intruders, right = sweep(scores, ~known, known & (classes == labels))
-    return intruders / intruders[-1], right / known.sum()
+    false_accepts, correct = _cumulative_counts(scores, ~known, known & (classes == labels))
+    return false_accepts / false_accepts[-1], correct / known.sum()
 
 
 def roc_curve(labels: ArrayLike, classes: ArrayLike, scores: ArrayLike) -> Curve | None:
-    """Unknown clips accepted (x) against known clips accepted (y), whatever their class."""
+    """The ROC curve: unknown clips accepted (x), known clips accepted in any class (y)."""
     return oscr_curve(labels, labels, scores)
 
 
@@ -60,5 +60,5 @@ def pr_curve(labels: ArrayLike, classes: ArrayLike, scores: ArrayLike) -> Curve 
     known = labels >= 0
     if known.all() or not known.any():
         return None
-    caught, lost = sweep(-scores, ~known, known)
-    return caught / caught[-1], np.append(1.0, caught[1:] / (caught + lost)[1:])
+    true, false = _cumulative_counts(-scores, ~known, known)
+    return true / true[-1], np.append(1.0, true[1:] / (true + false)[1:])

@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from mmossar.evaluation.catalogue import register_metric, registered_metrics
 from mmossar.evaluation.curves import Curve, checked, oscr_curve, pr_curve, roc_curve
-from mmossar.evaluation.titles import registered_metrics
 from mmossar.registry import METRICS
 
 
@@ -16,8 +16,8 @@ def open_set_metrics(
     Args:
         labels: True classes from 0, or -1 for unknown, [N].
         classes: Predicted known classes, [N].
-        scores: Familiarity, higher for known, [N]. Equal scores share a threshold.
-        threshold: The least score of a known clip. Metrics that take one are left out without it.
+        scores: Familiarity, higher for known, [N]. Tied scores are accepted together.
+        threshold: The lowest score that is accepted. Metrics that take one are left out without it.
 
     Example:
         >>> found = open_set_metrics([0, 1, 0, 1, -1, -1], [0, 1, 1, 1, 0, 0], [9, 8, 7, 2, 6, 1])
@@ -40,28 +40,28 @@ def area(curve: Curve | None) -> float | None:
     return 50 * float(np.sum(np.diff(x) * (y[1:] + y[:-1])))
 
 
-@METRICS.register_module()
+@register_metric('O-AUROC')
 def auroc(labels: np.ndarray, classes: np.ndarray, scores: np.ndarray) -> float | None:
-    """O-AUROC: how often a known clip outscores an unknown one, a tie counting half."""
+    """The area under the ROC curve: how often a known clip outscores an unknown one."""
     return area(roc_curve(labels, classes, scores))
 
 
-@METRICS.register_module()
+@register_metric('O-AUPR')
 def aupr(labels: np.ndarray, classes: np.ndarray, scores: np.ndarray) -> float | None:
-    """O-AUPR: the trapezoid area under precision and recall, with unknown as positive."""
+    """The trapezoid area under the precision-recall curve, with unknown as positive."""
     return area(pr_curve(labels, classes, scores))
 
 
-@METRICS.register_module()
+@register_metric('C-ACC')
 def acc(labels: np.ndarray, classes: np.ndarray, scores: np.ndarray) -> float | None:
-    """C-ACC: top-1 accuracy on the known clips, with none rejected."""
-    right = (classes == labels)[labels >= 0]
-    return 100 * float(right.mean()) if len(right) else None
+    """Closed-set accuracy: top-1 on the known clips, with none rejected."""
+    correct = (classes == labels)[labels >= 0]
+    return 100 * float(correct.mean()) if len(correct) else None
 
 
-@METRICS.register_module()
+@register_metric('FPR@95', lower_is_better=True)
 def fpr95(labels: np.ndarray, classes: np.ndarray, scores: np.ndarray) -> float | None:
-    """FPR@95: the unknown clips accepted once 95% of known clips are. Lower is better."""
+    """The false positive rate: unknown clips accepted when 95% of known are. Lower is better."""
     curve = roc_curve(labels, classes, scores)
     if curve is None:
         return None
@@ -69,7 +69,7 @@ def fpr95(labels: np.ndarray, classes: np.ndarray, scores: np.ndarray) -> float 
     return 100 * float(unknown[np.searchsorted(known, 0.95)])
 
 
-@METRICS.register_module()
+@register_metric('OSCR')
 def oscr(labels: np.ndarray, classes: np.ndarray, scores: np.ndarray) -> float | None:
-    """OSCR: O-AUROC in which a wrongly classified known clip counts as zero."""
+    """Open-set classification rate: O-AUROC in which a misclassified known clip counts as zero."""
     return area(oscr_curve(labels, classes, scores))

@@ -1,40 +1,40 @@
-"""The metrics of domain adaptation, which judge the answers at one threshold."""
+"""The metrics of open-set domain adaptation, which evaluate predictions at one threshold."""
 
 import numpy as np
 from numpy import ndarray
 
-from mmossar.registry import METRICS
+from mmossar.evaluation.catalogue import register_metric
 
 
-def _right(labels: ndarray, classes: ndarray, scores: ndarray, threshold: float) -> ndarray:
+def _correct(labels: ndarray, classes: ndarray, scores: ndarray, threshold: float) -> ndarray:
     return np.where(labels < 0, scores < threshold, (scores >= threshold) & (classes == labels))
 
 
-@METRICS.register_module()
+@register_metric('HOS')
 def hos(labels: ndarray, classes: ndarray, scores: ndarray, threshold: float) -> float | None:
-    """HOS: the harmonic mean of OS* and UNK."""
+    """The harmonic mean of OS* and UNK."""
     known, unknown = (metric(labels, classes, scores, threshold) for metric in (os_star, unk))
     if known is None or unknown is None:
         return None
     return 2 * known * unknown / (known + unknown) if known + unknown else 0.0
 
 
-@METRICS.register_module()
+@register_metric('OS*')
 def os_star(labels: ndarray, classes: ndarray, scores: ndarray, threshold: float) -> float | None:
-    """OS*: the mean recall of the known classes, where a rejected clip is wrong."""
-    right = _right(labels, classes, scores, threshold)
-    recalls = [right[labels == label].mean() for label in np.unique(labels[labels >= 0])]
+    """The mean recall of the known classes, where a rejected clip is wrong."""
+    correct = _correct(labels, classes, scores, threshold)
+    recalls = [correct[labels == label].mean() for label in np.unique(labels[labels >= 0])]
     return 100 * float(np.mean(recalls)) if recalls else None
 
 
-@METRICS.register_module()
+@register_metric('UNK')
 def unk(labels: ndarray, classes: ndarray, scores: ndarray, threshold: float) -> float | None:
-    """UNK: the unknown clips that are rejected."""
+    """The recall of the unknown class: the unknown clips that are rejected."""
     rejected = scores[labels < 0] < threshold
     return 100 * float(rejected.mean()) if len(rejected) else None
 
 
-@METRICS.register_module(name='all')
+@register_metric('ALL', name='all')
 def overall(labels: ndarray, classes: ndarray, scores: ndarray, threshold: float) -> float | None:
-    """ALL: the clips answered rightly, with "unknown" as one more class."""
-    return 100 * float(_right(labels, classes, scores, threshold).mean()) if len(labels) else None
+    """Accuracy over all clips, with "unknown" as one more class."""
+    return 100 * float(_correct(labels, classes, scores, threshold).mean()) if len(labels) else None

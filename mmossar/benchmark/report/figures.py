@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from mmossar import visualization
 from mmossar.benchmark.report.studies import Comparison, Grid, Row, differences, grouped
 from mmossar.benchmark.results import Cell
-from mmossar.evaluation.titles import Metric
+from mmossar.evaluation.catalogue import Metric
 from mmossar.registry import STREAMS
 from mmossar.visualization.canvas import palette
 

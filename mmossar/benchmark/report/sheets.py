@@ -1,16 +1,14 @@
-"""The figures as CSV. An undefined figure is an empty field, and a name is never a formula."""
+"""The results as CSV. An undefined value is an empty field, and a name is never a formula."""
 
 import csv
 import io
 from collections.abc import Iterable, Sequence
-from dataclasses import astuple, fields
+from dataclasses import astuple
 
 from mmossar.benchmark.report.measures import Confusion
 from mmossar.benchmark.report.studies import Comparison, Grid, Row, Setting
-from mmossar.benchmark.results import Cell
-from mmossar.evaluation.titles import Metric
-
-PLACE = [field.name for field in fields(Cell)]
+from mmossar.benchmark.results import AXES
+from mmossar.evaluation.catalogue import Metric
 
 
 def cells_csv(grid: Grid) -> str:
@@ -19,9 +17,9 @@ def cells_csv(grid: Grid) -> str:
     lines = []
     for cell in grid.index:
         found = grid.measures.get(cell)
-        figures = [found.metrics.get(name) if found else None for name in names]
-        lines.append([*astuple(cell), bool(found), found.scorer if found else None, *figures])
-    return _csv([*PLACE, 'finished', 'scored_by', *names], lines)
+        values = [found.metrics.get(name) if found else None for name in names]
+        lines.append([*astuple(cell), bool(found), found.scorer if found else None, *values])
+    return _csv([*AXES, 'finished', 'scored_by', *names], lines)
 
 
 def confusions_csv(grid: Grid) -> str:
@@ -31,7 +29,7 @@ def confusions_csv(grid: Grid) -> str:
         for cell, found in grid.measures.items()
         for confusion in found.confusions
     )
-    return _csv([*PLACE, *Confusion._fields], lines)
+    return _csv([*AXES, *Confusion._fields], lines)
 
 
 def summary_csv(grid: Grid) -> str:

@@ -4,7 +4,7 @@ import functools
 import math
 import statistics
 import string
-from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
@@ -14,7 +14,7 @@ from mmossar.benchmark.report.estimates import Estimate, estimate, paired
 from mmossar.benchmark.report.measures import Measure, measure
 from mmossar.benchmark.report.published import Published, published
 from mmossar.benchmark.results import OWN, Cell, Keys, Results
-from mmossar.evaluation.titles import Metric, registered_metrics
+from mmossar.evaluation.catalogue import Metric, reported_metrics
 from mmossar.utils.errors import InputError
 
 BASELINES = 'softmax', 'source_only'
@@ -234,14 +234,8 @@ def measure_grid(results: Results, baseline: str | None) -> Grid:
         studies.setdefault(study, []).append(Comparison(setting, rows))
     baseline = baseline or next((name for name in BASELINES if name in names), BASELINES[0])
     _set_baselines([each for study in studies.values() for each in study], baseline)
-    return Grid(results, index, measures, _metrics(by_keys.values()), baseline, studies)
-
-
-def _metrics(measures: Collection[Measure]) -> list[Metric]:
-    """The metrics at a threshold lead if every result has one, and are left out if none has."""
-    cut = [each.has_threshold for each in measures]
-    metrics = [metric for metric in registered_metrics() if any(cut) or not metric.at_threshold]
-    return sorted(metrics, key=lambda metric: metric.at_threshold != all(cut))
+    metrics = reported_metrics([each.has_threshold for each in by_keys.values()])
+    return Grid(results, index, measures, metrics, baseline, studies)
 
 
 def _spellings(baseline: str) -> tuple[str, str]:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from mmossar.benchmark.report.measures import Confusion
 from mmossar.benchmark.report.published import CITATION
 from mmossar.benchmark.report.studies import Comparison, Row, differences
-from mmossar.evaluation.titles import Metric
+from mmossar.evaluation.catalogue import Metric
 
 MOST_CLASSES = 10
 NOTHING = '–'
