@@ -18,7 +18,7 @@ from mmossar.cli import main
 from mmossar.datasets.synthetic import LAYOUT
 from mmossar.deploy.package import package
 from mmossar.engine.ensemble import Ensemble
-from mmossar.models.adaptation.neighbours import ONE_WAY, cluster, spread
+from mmossar.models.adaptation.neighbours import ONE_WAY, cluster, propagate
 from mmossar.scorers.thresholds import guarded_otsu, otsu
 from mmossar.skeleton.convert import convert
 
@@ -200,7 +200,7 @@ def test_an_onnx_file_cannot_adapt():
 
 @settings(derandomize=True, deadline=None, max_examples=20)
 @given(st.integers(2, 30), st.integers(1, 8), st.floats(0, 0.7))
-def test_spreading_solves_its_equation(size, neighbours, reach):
+def test_label_propagation_solves_its_equation(size, neighbours, reach):
     torch.manual_seed(size)
     unit = torch.nn.functional.normalize(torch.randn(size, 6))
     labels = torch.eye(4)[cluster(unit, 4)]
@@ -209,7 +209,7 @@ def test_spreading_solves_its_equation(size, neighbours, reach):
     links = torch.where(chosen * chosen.T > 0, 1, ONE_WAY * (chosen + chosen.T))
     system = torch.eye(size) - reach * links / links.sum(1, keepdim=True)
 
-    found = spread(labels, unit, neighbours, reach)
+    found = propagate(labels, unit, neighbours, reach)
 
     assert_close(found, torch.linalg.solve(system, (1 - reach) * labels), atol=2e-3, rtol=0)
 

@@ -140,7 +140,7 @@ def test_a_step_of_coloseo_matches_the_original(case, stage, changes, vectors, m
 def test_coloseo_decides_on_the_target_as_the_original_does(key, changes, vectors):
     model = released(vectors, 1, **changes)
 
-    _, accepted, confident = model.decide(model.embed(vectors['batch.target1']))
+    _, accepted, confident = model.pseudo_labels(model.embed(vectors['batch.target1']))
 
     assert_close(model.prototypes, vectors['reject.prototypes'], **CLOSE)
     assert_close(model.head.fc.weight, vectors['open_init.weight'], **CLOSE)
@@ -260,13 +260,13 @@ def test_cevt_trusts_no_clip_until_it_has_cuts_and_then_rejects_its_share():
     model, target = network('cevt', level=0.7).eval(), 3 * torch.randn(400, 3, 12)
     model.head.fc.weight.data.normal_()
     h = model.embed(target).detach()
-    assert not model.trust(model.head(h)).any() and (model.head.margin(h, None) >= 0).all()
+    assert not model.known_weights(model.head(h)).any() and (model.head.margin(h, None) >= 0).all()
 
     model.start_epoch(epoch_of(None, None, target, index=1))
 
     accepted = model.head.margin(h, None) >= 0
     assert accepted.float().mean() == pytest.approx(0.7, abs=0.1)
-    assert accepted.equal(model.trust(model.head(h)) >= 0.5)
+    assert accepted.equal(model.known_weights(model.head(h)) >= 0.5)
 
 
 def test_coloseo_copies_its_classifier_once_and_warns_when_it_rejects_nothing(monkeypatch):

@@ -91,7 +91,7 @@ def test_crossmmd_matches_the_reference(shared, form, settings):
 def test_crossmmd_refuses_one_stream_and_an_unknown_source():
     with pytest.raises(InputError, match='two or more'):
         mmd(torch.randn(4, 1, 3))
-    with pytest.raises(InputError, match="'logits' or 'features'"):
+    with pytest.raises(InputError, match='logits, features'):
         CrossMMD(source='maps')
 
 

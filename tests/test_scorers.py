@@ -18,7 +18,7 @@ from mmossar.registry import HEADS, SCORERS
 from mmossar.scorers import base, search
 from mmossar.scorers.crossmax import refine
 from mmossar.scorers.gaussian import covariance
-from mmossar.scorers.humpty import link
+from mmossar.scorers.humpty import adjacency
 from mmossar.scorers.openmax import fit_weibull
 from mmossar.structures import Outputs
 from mmossar.utils.errors import InputError
@@ -245,7 +245,7 @@ def test_the_default_refinement_falls_with_distance_beyond_one_too():
 @given(st.integers(0, 12), st.integers(1, 300), st.integers(1, 10), st.sampled_from([2, 100]))
 def test_the_tiled_search_is_exact_with_ties_and_ragged_tiles(queries, rows, k, spread):
     queries, bank = (torch.randint(-spread, spread, (n, 3)).float() for n in (queries, rows))
-    with patch.multiple(search, QUERIES=5, ROWS=32, GROUP=4):
+    with patch.multiple(search, QUERIES=5, ROWS=32, CHUNK=4):
         values, found = search.largest_products(queries, bank, k)
 
     products = queries @ bank.T
@@ -408,7 +408,7 @@ def test_mcdv_asks_the_steadiest_half_of_the_other_classes():
 def test_humpty_links_neighbours_in_time_and_in_meaning():
     nodes = torch.eye(2)[[0, 1, 0, 1, 0, 1]]
     apart = (torch.arange(6)[:, None] - torch.arange(6)).abs()
-    assert torch.equal(link(nodes).bool(), (apart != 3) & (apart != 5))
+    assert torch.equal(adjacency(nodes).bool(), (apart != 3) & (apart != 5))
 
 
 def test_humpty_learns_to_rebuild_its_training_clips(run):

@@ -148,7 +148,7 @@ def test_a_result_runs_no_code_and_an_index_leads_to_no_other_folder(tmp_path):
     results.result_file(KEYS).parent.mkdir()
     np.savez(results.result_file(KEYS), labels=np.array([{}]))
 
-    with pytest.raises(InputError, match=r'index\.json.*no hashes'):
+    with pytest.raises(InputError, match=r'index\.json.*keys\.result'):
         results.index()
     with pytest.raises(InputError, match=r'b\.npz.*could run code'):
         results.result(KEYS)
@@ -186,7 +186,7 @@ def test_a_result_or_an_index_that_does_not_add_up_is_named(tmp_path):
     results.save(KEYS, result(0))
     np.savez(results.result_file(KEYS), **{**np.load(results.result_file(KEYS)), 'names': ['a']})
 
-    with pytest.raises(InputError, match=r'index\.json.*wrong type'):
+    with pytest.raises(InputError, match=r'index\.json.*Expected `str`'):
         results.index()
     with pytest.raises(InputError, match=r'b\.npz.*do not fit'):
         results.result(KEYS)

@@ -16,7 +16,7 @@ from mmossar.structures import Batch
 class Preprocessor(BaseDataPreprocessor):
     """Move a batch to the model's device and transform it there. A None transform is skipped."""
 
-    twins = False  # whether training gives each batch a second view
+    twins = False  # whether training gives each batch a second augmentation
 
     def __init__(self, transforms: Mapping[str, Any], **context: Any) -> None:
         super().__init__()

@@ -1,4 +1,4 @@
-"""Test-time heads: a network's outputs in, a class and a familiarity score out."""
+"""Post-hoc scorers, from a network's outputs to a class and a score, and threshold rules."""
 
 from mmossar.scorers.base import Scorer
 

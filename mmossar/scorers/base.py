@@ -1,4 +1,4 @@
-"""What every scorer shares."""
+"""The base class of post-hoc scorers."""
 
 from typing import Any
 
@@ -29,10 +29,12 @@ def pick(streams: Tensor, index: int | None) -> Tensor:
 
 
 class Scorer(nn.Module):
-    """Turn a network's outputs into a class and a familiarity score, higher for known.
+    """A post-hoc scorer: a network's outputs in, a class and a familiarity score out.
+
+    Familiarity is an out-of-distribution score that is higher for known actions.
 
     A subclass defines ``familiarity``, and ``classify`` unless the mean logits give its class;
-    or it replaces ``forward`` whole. ``fit`` keeps what it learns in buffers, so that it moves,
+    or it overrides ``forward``. ``fit`` keeps what it learns in buffers, so that it moves,
     saves and exports with the module.
 
     Attributes:
@@ -47,13 +49,13 @@ class Scorer(nn.Module):
     can_enroll = False
 
     def fit(self, train: Outputs, labels: Tensor) -> None:
-        """Learn from the training clips and their classes [N], forgetting any earlier fit."""
+        """Fit to the training clips and their classes [N], forgetting any earlier fit."""
 
     def adapt(self, target: Outputs) -> None:
         """After ``fit``, learn from the target domain's unlabelled training clips, if any."""
 
     def classify(self, outputs: Outputs) -> Tensor:
-        """Return each clip's nearest known class, [N]."""
+        """Return each clip's predicted known class, [N]."""
         return outputs.logits.mean(1).argmax(1)
 
     def familiarity(self, outputs: Outputs) -> Tensor:
@@ -73,7 +75,7 @@ class Scorer(nn.Module):
         raise NotImplementedError
 
     def decide(self, outputs: Outputs) -> tuple[Tensor, Tensor]:
-        """Return the class and the score at once. Replace this where they share their work."""
+        """Return the class and the score at once. Override it to reuse work."""
         return self.classify(outputs), self.familiarity(outputs)
 
     def forward(self, outputs: Outputs) -> tuple[Tensor, Tensor]:

@@ -8,10 +8,10 @@ from torch import Tensor
 
 from mmossar.registry import SCORERS
 from mmossar.scorers.base import Scorer, pick
-from mmossar.scorers.logits import rivals
+from mmossar.scorers.logits import logsumexp_others
 from mmossar.scorers.search import neighbours
 from mmossar.structures import Outputs
-from mmossar.utils.checks import check_positive_int
+from mmossar.utils.checks import check_choice, check_positive_int
 from mmossar.utils.errors import InputError
 
 POOLS: dict[str, Callable[..., Tensor]] = dict(mean=torch.mean, min=torch.amin, max=torch.amax)
@@ -28,11 +28,13 @@ def refine(logits: Tensor, distance: Tensor, form: str) -> Tensor:
     safe = distance.clamp(1e-6, 1 - 1e-6)
     scale = safe.square()
     if form == 'release':
-        own = rivals(scale[:, None, None] * logits, top[:, None]).mean(1)
+        own = logsumexp_others(scale[:, None, None] * logits, top[:, None]).mean(1)
     else:
         own = scale * mean.amax(1)
     odds = (1 - distance).clamp(1e-6, 1 - 1e-6) / safe
-    return odds.log() + own - rivals(scale[:, None] * mean, top) - (distance - safe).relu()
+    return (
+        odds.log() + own - logsumexp_others(scale[:, None] * mean, top) - (distance - safe).relu()
+    )
 
 
 @SCORERS.register_module()
@@ -79,16 +81,14 @@ class CNE(Scorer):
 
 @SCORERS.register_module()
 class CrossMax(CNE):
-    """The logits refined by the distance to the training clips, across streams.
+    """The logits, refined by the streams' mean nearest-neighbour distance.
 
     ``form`` follows the authors' code ('release') or their printed equations ('paper').
     """
 
     def __init__(self, k: int = 3, form: str = 'release') -> None:
         super().__init__(k)
-        if form not in ('release', 'paper'):
-            raise InputError(f"CrossMax's form is {form!r}. Choose 'release' or 'paper'.")
-        self.form = form
+        self.form = check_choice("CrossMax's form", form, ['release', 'paper'])
 
     def decide(self, outputs: Outputs) -> tuple[Tensor, Tensor]:
         return self.classify(outputs), refine(outputs.logits, self.search(outputs)[1], self.form)

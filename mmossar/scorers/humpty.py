@@ -1,4 +1,4 @@
-"""Humpty (Du et al., WACV 2023): a clip is familiar if a graph autoencoder can rebuild it."""
+"""Humpty (Du et al., WACV 2023): a graph autoencoder's reconstruction error as the score."""
 
 import math
 
@@ -14,15 +14,15 @@ from mmossar.utils.checks import check_positive_int
 BATCH = 64
 
 
-def link(nodes: Tensor) -> Tensor:
-    """Join nodes [..., n, F] to themselves, the next in time and their two most alike."""
+def adjacency(nodes: Tensor) -> Tensor:
+    """The adjacency of nodes [..., n, F]: self-loops, temporal and two nearest neighbours."""
     unit = F.normalize(nodes, dim=-1)
     time = torch.arange(nodes.shape[-2], device=nodes.device)
-    apart = (time[:, None] - time).abs()
-    cosines = (unit @ unit.transpose(-1, -2)).masked_fill(apart == 0, 2)
-    # Ties all count, so that rounding does not choose among the spans of a still clip.
-    alike = cosines >= cosines.topk(min(3, len(time))).values[..., -1:] - 1e-6
-    return (alike | alike.transpose(-1, -2) | (apart <= 1)).to(nodes.dtype)
+    lag = (time[:, None] - time).abs()
+    cosines = (unit @ unit.transpose(-1, -2)).masked_fill(lag == 0, 2)
+    # Ties all count, so that rounding does not choose among the segments of a still clip.
+    similar = cosines >= cosines.topk(min(3, len(time))).values[..., -1:] - 1e-6
+    return (similar | similar.transpose(-1, -2) | (lag <= 1)).to(nodes.dtype)
 
 
 def _dense(nodes: Tensor, weight: Tensor) -> Tensor:
@@ -32,7 +32,7 @@ def _dense(nodes: Tensor, weight: Tensor) -> Tensor:
 
 @SCORERS.register_module()
 class Humpty(Scorer):
-    """Minus the error in rebuilding the graph of a clip's spans of time, averaged over streams.
+    """Minus the reconstruction error of a clip's graph of segments, averaged over streams.
 
     Each stream has its own autoencoder: two graph convolutions encode, a two-layer perceptron
     decodes the nodes, and the codes' inner products decode the edges. The error is the nodes'
@@ -52,27 +52,25 @@ class Humpty(Scorer):
 
     def __init__(self, epochs: int = 100, steps: int = 2000, seed: int = 0) -> None:
         super().__init__()
-        self.epochs, self.steps = (
-            check_positive_int("Humpty's epochs", epochs),
-            check_positive_int("Humpty's steps", steps),
-        )
+        self.epochs = check_positive_int("Humpty's epochs", epochs)
+        self.steps = check_positive_int("Humpty's steps", steps)
         self.seed = seed
 
     @torch.inference_mode(False)
     @torch.enable_grad()
     def fit(self, train: Outputs, labels: Tensor) -> None:
-        spans = train.extras['spans'].detach().transpose(0, 1)
-        variance, centre = torch.var_mean(spans, (1, 2), correction=0, keepdim=True)
+        segments = train.extras['spans'].detach().transpose(0, 1)
+        variance, centre = torch.var_mean(segments, (1, 2), correction=0, keepdim=True)
         self.register_buffer('centre', centre)
         self.register_buffer('spread', variance.mean(-1, keepdim=True).sqrt().clamp_min(1e-6))
-        edges = torch.cat([link(part) for part in spans.split(CLIPS_AT_ONCE, 1)], 1)
+        edges = torch.cat([adjacency(part) for part in segments.split(CLIPS_AT_ONCE, 1)], 1)
 
         generator = torch.Generator().manual_seed(self.seed)
         weights = self.initialise(generator)
         optimiser = torch.optim.Adam([w.requires_grad_() for w in weights], lr=1e-3, fused=True)
         for _ in range(min(self.steps, math.ceil(self.epochs * len(labels) / BATCH))):
-            clips = torch.randperm(len(labels), generator=generator)[:BATCH].to(spans.device)
-            self.error(spans[:, clips], edges[:, clips]).mean(1).sum().backward()
+            clips = torch.randperm(len(labels), generator=generator)[:BATCH].to(segments.device)
+            self.error(segments[:, clips], edges[:, clips]).mean(1).sum().backward()
             optimiser.step()
             optimiser.zero_grad()
         for weight in weights:
@@ -98,18 +96,18 @@ class Humpty(Scorer):
             self.register_buffer(name, weight.to(self.centre))
         return [self.get_buffer(name) for name in weights]
 
-    def error(self, spans: Tensor, edges: Tensor) -> Tensor:
-        """The error [S, N] in rebuilding spans [S, N, n, 2D] and their edges [S, N, n, n]."""
-        nodes = (spans - self.centre) / self.spread
+    def error(self, segments: Tensor, edges: Tensor) -> Tensor:
+        """The reconstruction error [S, N] of segments [S, N, n, 2D] and edges [S, N, n, n]."""
+        nodes = (segments - self.centre) / self.spread
         scale = edges.sum(-1, keepdim=True).rsqrt()
         mix = scale * edges * scale.transpose(-1, -2)
         codes = mix @ _dense((mix @ _dense(nodes, self.encode_in)).relu(), self.encode_out)
         hidden = (_dense(codes, self.decode_in) + self.bias_in).relu()
-        rebuilt = _dense(hidden, self.decode_out) + self.bias_out
+        decoded = _dense(hidden, self.decode_out) + self.bias_out
         affinity = codes @ codes.transpose(-1, -2) / codes.shape[-1] ** 0.5
-        surprise = F.softplus(affinity) - edges * affinity
-        return (rebuilt - nodes).square().mean((2, 3)) + 0.1 * surprise.mean((2, 3))
+        cross_entropy = F.softplus(affinity) - edges * affinity
+        return (decoded - nodes).square().mean((2, 3)) + 0.1 * cross_entropy.mean((2, 3))
 
     def familiarity(self, outputs: Outputs) -> Tensor:
-        spans = outputs.extras['spans'].transpose(0, 1)
-        return -self.error(spans, link(spans)).mean(0)
+        segments = outputs.extras['spans'].transpose(0, 1)
+        return -self.error(segments, adjacency(segments)).mean(0)

@@ -1,4 +1,4 @@
-"""Scorers that search the training clips by the streams' joined features ``z``."""
+"""Nearest-neighbour scorers on the streams' concatenated features ``z``."""
 
 import torch
 import torch.nn.functional as F
@@ -45,12 +45,12 @@ class KNN(Scorer):
 
 @SCORERS.register_module()
 class NNGuide(Scorer):
-    """The energy, scaled by the similarity to confident training clips.
+    """The energy score, scaled by the similarity to confident training clips.
 
     ``s = LSE(m) ·`` the mean of the ``k`` largest ``LSE(m_i)·cos(z, z_i)``. Park et al., ICCV 2023.
     """
 
-    bank: Tensor  # [B, S·D], each row as long as its clip's energy
+    bank: Tensor  # [B, S·D], unit features times their clip's energy
 
     def __init__(self, k: int = 10) -> None:
         super().__init__()

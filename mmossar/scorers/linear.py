@@ -1,4 +1,4 @@
-"""Scorers that read the geometry of a linear head, ``m = W·z + b`` on the joined features."""
+"""Scorers that use a linear head's geometry, ``m = W·z + b`` on the concatenated features."""
 
 import torch
 from torch import Tensor
@@ -10,8 +10,8 @@ from mmossar.utils.checks import check_positive_int
 from mmossar.utils.errors import InputError
 
 
-def joined_head(outputs: Outputs) -> tuple[Tensor, Tensor]:
-    """W [K, S·D] and b [K] in float64, which give the mean logits from the joined features."""
+def concatenated_head(outputs: Outputs) -> tuple[Tensor, Tensor]:
+    """W [K, S·D] and b [K] in float64, which map concatenated features to mean logits."""
     if outputs.linear is None:
         raise InputError('ViM and FDBD need linear heads. Choose another scorer or method.')
     weights, biases = (part.detach().double() for part in outputs.linear)
@@ -20,7 +20,7 @@ def joined_head(outputs: Outputs) -> tuple[Tensor, Tensor]:
 
 @SCORERS.register_module()
 class ViM(Scorer):
-    """The energy, less a virtual logit for what lies outside the features' principal space.
+    """Virtual-logit matching: the energy score, less the residual off the principal subspace.
 
     ``s = LSE(m) - a·|Rᵀ(z - o)|`` with ``o = -W⁺b``. R spans all but the ``principal`` main axes
     of the training clips about o: by default, half the lesser of their number and their width.
@@ -38,14 +38,14 @@ class ViM(Scorer):
         )
 
     def fit(self, train: Outputs, labels: Tensor) -> None:
-        weight, bias = joined_head(train)
+        weight, bias = concatenated_head(train)
         # Weight decay drives the sum of W's rows to zero, and its rounding must not be inverted.
         rounding = max(weight.shape) * torch.finfo(torch.float32).eps
         origin = -torch.linalg.pinv(weight, rtol=rounding) @ bias
         rows = train.features.flatten(1) - origin
         principal = min(self.principal or min(rows.shape) // 2, min(rows.shape) - 1)
         minor = torch.linalg.eigh(rows.T @ rows).eigenvectors[:, : rows.shape[1] - principal]
-        # The floor keeps the scale finite where the principal space holds every training clip.
+        # The floor keeps the scale finite where the principal subspace holds every training clip.
         length = (rows @ minor).norm(dim=1).mean() + 1e-6 * rows.norm(dim=1).mean() + 1e-12
         # Unsigned, or negative logits would turn a large residual into familiarity.
         scale = train.logits.mean(1).amax(1).mean().abs() / length
@@ -69,7 +69,7 @@ class FDBD(Scorer):
     gaps: Tensor  # [K, K], |W_c - W_k|
 
     def fit(self, train: Outputs, labels: Tensor) -> None:
-        weight, _ = joined_head(train)
+        weight, _ = concatenated_head(train)
         gaps = torch.cdist(weight, weight).fill_diagonal_(1).clamp_min(1e-12)
         self.register_buffer('centre', train.features.flatten(1).mean(0))
         self.register_buffer('gaps', gaps.to(train.features))

@@ -1,4 +1,4 @@
-"""Scorers that read the streams' mean logits ``m`` and fit nothing."""
+"""Post-hoc scorers that read the streams' mean logits ``m`` and fit nothing."""
 
 import math
 
@@ -12,7 +12,7 @@ from mmossar.utils.checks import check_positive, check_positive_int
 from mmossar.utils.errors import InputError
 
 
-def rivals(logits: Tensor, classes: Tensor) -> Tensor:
+def logsumexp_others(logits: Tensor, classes: Tensor) -> Tensor:
     """The log-sum-exp of logits [..., K] over every class but the one in ``classes`` [...]."""
     own = torch.arange(logits.shape[-1], device=logits.device) == classes[..., None]
     return logits.masked_fill(own, -torch.inf).logsumexp(-1)
@@ -20,9 +20,9 @@ def rivals(logits: Tensor, classes: Tensor) -> Tensor:
 
 @SCORERS.register_module()
 class SoftMax(Scorer):
-    """The top softmax probability, as log-odds.
+    """The maximum softmax probability, as log-odds.
 
-    ``s = m_c - LSE_{k≠c} m_k`` orders clips as the probability does, without the ties that
+    ``s = m_c - LSE_{k≠c} m_k`` ranks clips as the probability does, without the ties that
     rounding to 1 makes. Hendrycks and Gimpel, ICLR 2017. With ``stream``, an index from 0, that
     stream's logits alone give the class and the score.
     """
@@ -36,12 +36,23 @@ class SoftMax(Scorer):
     def decide(self, outputs: Outputs) -> tuple[Tensor, Tensor]:
         logits = pick(outputs.logits, self.stream).mean(1)
         classes = logits.argmax(1)
-        return classes, logits.amax(1) - rivals(logits, classes)
+        return classes, logits.amax(1) - logsumexp_others(logits, classes)
+
+
+@SCORERS.register_module()
+class OSVM(Scorer):
+    """The maximum softmax probability. Despite the name, CEVT's baselines fit no SVM.
+
+    It ranks clips as ``SoftMax`` does, but Otsu's threshold falls elsewhere on this scale.
+    """
+
+    def familiarity(self, outputs: Outputs) -> Tensor:
+        return outputs.logits.mean(1).softmax(1).amax(1)
 
 
 @SCORERS.register_module()
 class MaxLogit(Scorer):
-    """The top logit. Hendrycks et al., ICML 2022."""
+    """The maximum logit. Hendrycks et al., ICML 2022."""
 
     def familiarity(self, outputs: Outputs) -> Tensor:
         return outputs.logits.mean(1).amax(1)
@@ -61,7 +72,7 @@ class Energy(Scorer):
 
 @SCORERS.register_module()
 class Evidence(Scorer):
-    """DEAR's certainty ``1 - u``, as log-odds.
+    """DEAR's evidential certainty ``1 - u``, as log-odds.
 
     With ``α = exp(clamp(m, -10, 10)) + 1``, the uncertainty is ``u = K / Σα``. Bao et al.,
     ICCV 2021.
@@ -81,10 +92,8 @@ class GEN(Scorer):
 
     def __init__(self, gamma: float = 0.1, top: int = 100) -> None:
         super().__init__()
-        self.gamma, self.top = (
-            check_positive("GEN's gamma", gamma),
-            check_positive_int("GEN's top", top),
-        )
+        self.gamma = check_positive("GEN's gamma", gamma)
+        self.top = check_positive_int("GEN's top", top)
 
     def familiarity(self, outputs: Outputs) -> Tensor:
         logs = outputs.logits.mean(1).log_softmax(1)

@@ -1,4 +1,4 @@
-"""Scorers that fit Gaussians to the streams' joined features ``z``."""
+"""Scorers that fit Gaussians to the streams' concatenated features ``z``."""
 
 from functools import partial
 
@@ -20,7 +20,7 @@ class Mahalanobis(Scorer):
     """
 
     centre: Tensor  # [S·D], the mean of all training clips
-    within: Tensor  # [S·D, S·D], whitens the spread within classes
+    within: Tensor  # [S·D, S·D], whitens the within-class covariance
     means: Tensor  # [classes with a clip, S·D], centred and whitened
 
     def fit(self, train: Outputs, labels: Tensor) -> None:
@@ -45,9 +45,9 @@ class Mahalanobis(Scorer):
 
 @SCORERS.register_module()
 class RelativeMahalanobis(Mahalanobis):
-    """Mahalanobis, less the distance under one Gaussian for all clips. Ren et al., 2021."""
+    """Mahalanobis distance, relative to that under one background Gaussian. Ren et al., 2021."""
 
-    overall: Tensor  # [S·D, S·D], whitens the spread of all training clips
+    overall: Tensor  # [S·D, S·D], whitens the total covariance
 
     def fit(self, train: Outputs, labels: Tensor) -> None:
         super().fit(train, labels)

@@ -10,11 +10,11 @@ from mmossar.structures import Outputs
 
 @SCORERS.register_module()
 class MCDV(Scorer):
-    """Monte Carlo dropout with voting: how sure the leading class's council is of itself.
+    """Monte Carlo dropout with voting: the predictive certainty of the top class's council.
 
-    The leader has the highest mean probability over the dropout passes. Its council is the half
-    of the other classes whose variance over the passes is steadiest on the leader's rightly
-    classified training clips. The score is minus the log of the council's mean variance.
+    The leader is the class with the highest mean probability over the dropout passes. Its council
+    is the half of the other classes whose predictive variance varies least on the leader's
+    correctly classified training clips. The score is minus the log of the council's mean variance.
     """
 
     requires = ('dropout',)
@@ -22,14 +22,14 @@ class MCDV(Scorer):
 
     def fit(self, train: Outputs, labels: Tensor) -> None:
         variances = train.extras['dropout'][:, :, 1].mean(1)
-        right, classes = self.classify(train) == labels, variances.shape[1]
+        correct, classes = self.classify(train) == labels, variances.shape[1]
         councils = 1 - torch.eye(classes).to(variances)
         for leader, council in enumerate(councils):
             # Float64, because the variance of a tiny variance underflows.
-            led = variances[right & (labels == leader)].double()
+            led = variances[correct & (labels == leader)].double()
             if len(led) >= 2:
-                wavering = led.var(0).masked_fill(council == 0, torch.inf)
-                council[wavering.argsort(stable=True)[classes // 2 :]] = 0
+                variability = led.var(0).masked_fill(council == 0, torch.inf)
+                council[variability.argsort(stable=True)[classes // 2 :]] = 0
         self.register_buffer('councils', councils / councils.sum(1, keepdim=True))
 
     def classify(self, outputs: Outputs) -> Tensor:

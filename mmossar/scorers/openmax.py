@@ -10,7 +10,7 @@ from mmossar.scorers.base import Scorer
 from mmossar.structures import Outputs
 from mmossar.utils.checks import check_positive_int
 
-SHIFT = 10_000  # where a tail's least distance is moved before a Weibull is fitted
+SHIFT = 10_000  # where a tail's smallest distance is moved before a Weibull is fitted
 
 
 def shifted_log(excess: Tensor) -> Tensor:
@@ -20,7 +20,7 @@ def shifted_log(excess: Tensor) -> Tensor:
 
 
 def fit_weibull(logs: Tensor) -> tuple[Tensor, Tensor]:
-    """Fit each row by maximum likelihood, given its samples' logarithms [K, n] padded with NaN.
+    """Fit a Weibull to each row by maximum likelihood, from log samples [K, n] padded with NaN.
 
     Returns:
         The shapes [K] and the logarithms of the scales [K]. Equal samples give a sharp step.
@@ -42,30 +42,28 @@ def fit_weibull(logs: Tensor) -> tuple[Tensor, Tensor]:
 class OpenMax(Scorer):
     """The log-odds against an unknown class that takes its logit from the ``top`` classes.
 
-    Each gives up a share that grows with its rank and with a Weibull CDF of the clip's distance
-    to the class's mean logits. The Weibull is fitted to the ``tail`` largest training distances.
+    Each loses a fraction of its logit, by its rank and by a Weibull CDF of the clip's distance to
+    its mean activation vector. The Weibull is fitted to the ``tail`` largest training distances.
     """
 
-    means: Tensor  # [K, K], each class's mean logits
-    weibulls: Tensor  # [K, 3], the tail's least distance, the shape and the log of scale / SHIFT
+    means: Tensor  # [K, K], each class's mean activation vector
+    weibulls: Tensor  # [K, 3], the tail's smallest distance, the shape and the log of scale / SHIFT
 
     def __init__(self, tail: int = 20, top: int = 3) -> None:
         super().__init__()
-        self.tail, self.top = (
-            check_positive_int("OpenMax's tail", tail),
-            check_positive_int("OpenMax's top", top),
-        )
+        self.tail = check_positive_int("OpenMax's tail", tail)
+        self.top = check_positive_int("OpenMax's top", top)
 
     def fit(self, train: Outputs, labels: Tensor) -> None:
         logits = train.logits.mean(1).double()
-        right, classes = logits.argmax(1) == labels, logits.shape[1]
+        correct, classes = logits.argmax(1) == labels, logits.shape[1]
         means, least = logits.new_zeros(classes, classes), logits.new_zeros(classes)
         # A class with no clip keeps a tail of one zero, which every clip exceeds.
         excess = logits.new_full((classes, min(self.tail, len(logits))), torch.nan)
         excess[:, 0] = 0
         for label in labels.unique():
             own = labels == label
-            rows = logits[own & right] if (own & right).sum() >= 2 else logits[own]
+            rows = logits[own & correct] if (own & correct).sum() >= 2 else logits[own]
             means[label] = rows.mean(0)
             tail = (rows - means[label]).norm(dim=1).topk(min(self.tail, len(rows))).values
             least[label], excess[label, : len(tail)] = tail[-1], tail - tail[-1]
@@ -80,7 +78,7 @@ class OpenMax(Scorer):
         least, shape, log_scale = self.weibulls[classes[:, :top]].unbind(-1)
         distance = (logits[:, None] - self.means[classes[:, :top]]).norm(dim=-1)
         power = shape * (shifted_log(distance - least) - log_scale)
-        strangeness = 1 - (-power.clamp(-50, 50).exp()).exp()
-        taken = ranked[:, :top] * strangeness * torch.arange(top, 0, -1).to(logits) / top
+        cdf = 1 - (-power.clamp(-50, 50).exp()).exp()
+        taken = ranked[:, :top] * cdf * torch.arange(top, 0, -1).to(logits) / top
         revised = torch.cat([ranked[:, :top] - taken, ranked[:, top:]], 1)
         return revised.logsumexp(1) - taken.sum(1)

@@ -7,34 +7,34 @@ from torch import Tensor
 from mmossar.scorers.base import exporting
 
 QUERIES, ROWS = 1024, 4096  # one tile of products, 16 MB, which fits a processor's cache
-GROUP = 16
+CHUNK = 16
 
 
 def _top(products: Tensor, k: int) -> tuple[Tensor, Tensor]:
     """The ``k`` largest of each row and their columns, in no order, or all if there are fewer.
 
-    They lie in the ``k`` groups with the largest maxima, and a maximum costs far less than topk.
+    They lie in the ``k`` chunks with the largest maxima, and a maximum costs far less than topk.
     """
-    width, left_over = divmod(products.shape[1], GROUP)
+    width, left_over = divmod(products.shape[1], CHUNK)
     if left_over or width <= k:
         return products.topk(min(k, products.shape[1]), sorted=False)
-    groups = products.unflatten(1, (GROUP, width))
-    best = groups.amax(1).topk(k, sorted=False).indices
-    members = groups.gather(2, best[:, None].expand(-1, GROUP, -1)).flatten(1)
-    values, places = members.topk(k, sorted=False)
-    return values, places // k * width + best.gather(1, places % k)
+    chunks = products.unflatten(1, (CHUNK, width))
+    best = chunks.amax(1).topk(k, sorted=False).indices
+    members = chunks.gather(2, best[:, None].expand(-1, CHUNK, -1)).flatten(1)
+    values, indices = members.topk(k, sorted=False)
+    return values, indices // k * width + best.gather(1, indices % k)
 
 
-def _search(queries: Tensor, bank: Tensor, k: int, space: Tensor) -> tuple[Tensor, Tensor]:
+def _search(queries: Tensor, bank: Tensor, k: int, buffer: Tensor) -> tuple[Tensor, Tensor]:
     found = []
     for start in range(0, len(bank), ROWS):
         rows = bank[start : start + ROWS]
-        tile = space[: len(queries) * len(rows)].view(len(queries), len(rows))
+        tile = buffer[: len(queries) * len(rows)].view(len(queries), len(rows))
         values, columns = _top(torch.mm(queries, rows.T, out=tile), k)
         found.append((values, start + columns))
     values, columns = (torch.cat(part, 1) for part in zip(*found))
-    values, places = values.topk(k)
-    return values, columns.gather(1, places)
+    values, indices = values.topk(k)
+    return values, columns.gather(1, indices)
 
 
 def largest_products(queries: Tensor, bank: Tensor, k: int) -> tuple[Tensor, Tensor]:
@@ -48,9 +48,9 @@ def largest_products(queries: Tensor, bank: Tensor, k: int) -> tuple[Tensor, Ten
         values, rows = (queries @ bank.T).topk(k)
         return values, rows
     queries, bank = queries.detach(), bank.detach()
-    # One space for all tiles, because mapping fresh memory takes a third as long as the matmul.
-    space = queries.new_empty(min(len(queries), QUERIES) * ROWS)
-    parts = zip(*(_search(part, bank, k, space) for part in queries.split(QUERIES)))
+    # One buffer for all tiles, because mapping fresh memory takes a third as long as the matmul.
+    buffer = queries.new_empty(min(len(queries), QUERIES) * ROWS)
+    parts = zip(*(_search(part, bank, k, buffer) for part in queries.split(QUERIES)))
     values, rows = map(torch.cat, parts)
     return values, rows
 

@@ -1,4 +1,4 @@
-"""The scorers of ``fit`` and ``adapt``. They need features alone, so a class can be added later."""
+"""The nearest-class-mean scorers of ``fit`` and ``adapt``, which can enroll a class later."""
 
 import torch
 import torch.nn.functional as F
@@ -15,11 +15,11 @@ from mmossar.utils.checks import check_positive
 class ClassDistance(Scorer):
     """Minus the log of the squared Mahalanobis distance from the unit features to the nearest mean.
 
-    The classes share one covariance, to whose diagonal ``shrinkage`` of its mean variance is added.
+    The classes have one tied covariance, with a ridge of ``shrinkage`` times its mean variance.
     """
 
     has_class_scores = can_enroll = True
-    within: Tensor  # [S·D, S·D], whitens the spread within classes
+    within: Tensor  # [S·D, S·D], whitens the within-class covariance
     means: Tensor  # [K, S·D], whitened
 
     def __init__(self, shrinkage: float = 0.5) -> None:
@@ -56,8 +56,8 @@ class ClassDistance(Scorer):
 class RootDistance(ClassDistance):
     """Minus the cube root of ``ClassDistance``'s squared distance, which ranks clips alike.
 
-    Otsu's rule suits two bell curves of equal width. The logarithm stretches the nearest clips, so
-    that the cut falls among the known; a squared distance's cube root is close to normal.
+    Otsu's threshold assumes two Gaussians of equal variance. The logarithm spreads out the nearest
+    clips, so that it falls among the known; a χ² variable's cube root is close to normal.
     """
 
     def per_class(self, outputs: Outputs) -> Tensor:

@@ -1,1 +1,1 @@
-"""Recognizers that also learn from a target domain's unlabelled clips."""
+"""Unsupervised domain adaptation: recognizers that also train on unlabelled target clips."""

@@ -1,4 +1,4 @@
-"""Baselines in which a classifier and the features work against each other."""
+"""Adversarial adaptation baselines."""
 
 from typing import Any
 
@@ -13,12 +13,12 @@ from mmossar.utils.checks import check_non_negative
 
 
 def reverse(x: Tensor, strength: float) -> Tensor:
-    """The identity, with its gradient multiplied by ``-strength``."""
+    """Gradient reversal: the identity, with its gradient multiplied by ``-strength``."""
     return x.detach() - strength * (x - x.detach())
 
 
 class Discriminator(nn.Sequential):
-    """Tell the source from the target, and teach the features to hide it."""
+    """A domain discriminator behind a gradient reversal layer."""
 
     def __init__(self, width: int, reversal: float) -> None:
         super().__init__(nn.Linear(width, width), nn.ReLU(), nn.Linear(width, 2))
@@ -28,15 +28,15 @@ class Discriminator(nn.Sequential):
         return super().forward(reverse(x, self.reversal))
 
 
-def domain_errors(logits: Tensor, source: int) -> Tensor:
-    """Each clip's cross-entropy [N], from logits [N, ..., 2] whose first rows are the source's."""
+def domain_loss(logits: Tensor, source: int) -> Tensor:
+    """Each clip's domain cross-entropy [N], from logits [N, ..., 2] with source rows first."""
     logs = logits.log_softmax(-1).view(len(logits), -1, 2).mean(1)
     return -torch.cat([logs[:source, 0], logs[source:, 1]])
 
 
 @RECOGNIZERS.register_module()
 class DANN(Baseline):
-    """A discriminator on each span, and one on the clip (Ganin and Lempitsky, ICML 2015)."""
+    """Domain-adversarial training on segments and clips (Ganin and Lempitsky, ICML 2015)."""
 
     def __init__(
         self, *, span_reversal: float = 0.5, clip_reversal: float = 0.75, **settings: Any
@@ -45,13 +45,13 @@ class DANN(Baseline):
         self.of_spans = Discriminator(self.span_width, span_reversal)
         self.of_clips = Discriminator(self.head_width, clip_reversal)
 
-    def errors(self, step: Step) -> Tensor:
+    def domain_losses(self, step: Step) -> Tensor:
         """Each clip's cross-entropy, summed over the two discriminators, [N]."""
         levels = self.of_spans(step.spans), self.of_clips(step.dropped)
-        return torch.stack([domain_errors(logits, step.source) for logits in levels]).sum(0)
+        return torch.stack([domain_loss(logits, step.source) for logits in levels]).sum(0)
 
     def align(self, step: Step) -> dict[str, Tensor]:
-        return dict(domain=self.errors(step).mean())
+        return dict(domain=self.domain_losses(step).mean())
 
 
 def discrepancy(first: Tensor, second: Tensor) -> Tensor:
@@ -60,9 +60,10 @@ def discrepancy(first: Tensor, second: Tensor) -> Tensor:
 
 @RECOGNIZERS.register_module()
 class MCD(Baseline):
-    """Two classifiers learn to disagree on the target, and the features to make them agree.
+    """Maximum classifier discrepancy (Saito et al., CVPR 2018).
 
-    From Saito et al., CVPR 2018. Only the first classifier is tested.
+    Two classifiers maximise their discrepancy on the target, and the features minimise it. Only
+    the first classifier is tested.
     """
 
     def __init__(self, *, classes: int, reversal: float = 1.0, **settings: Any) -> None:
@@ -79,16 +80,16 @@ class MCD(Baseline):
 
 
 def boundary_loss(logits: Tensor) -> Tensor:
-    """Least where the last class has a probability of a half."""
+    """The binary cross-entropy of the last class's probability against a half."""
     unknown = logits.softmax(1)[:, -1]
     return -((unknown + 1e-6).log() + (1 - unknown + 1e-6).log()).mean() / 2
 
 
 @RECOGNIZERS.register_module()
 class OSBP(Baseline):
-    """The classifier holds target clips at the border of "unknown"; the features move them off it.
+    """Open-set back-propagation (Saito et al., ECCV 2018).
 
-    From Saito et al., ECCV 2018.
+    The classifier pulls p(unknown) on the target to a half, and the features push it away.
     """
 
     head_type = ExtraClassHead

@@ -1,4 +1,4 @@
-"""What the published adaptation methods share: features for equal spans of a clip's time."""
+"""The base of the published adaptation methods, which work on temporal segment features."""
 
 from dataclasses import replace
 from typing import Any
@@ -13,32 +13,30 @@ from mmossar.utils.errors import InputError
 
 
 class SpanRecognizer(MultiStream):
-    """Run any backbone on each of c spans of a clip, and ``embed`` their features [N, c, D].
+    """Run any backbone on each of c segments of a clip, and ``embed`` their features [N, c, D].
 
     A method's losses get the features of all ranks, so it is written as for one.
     """
 
     adapts = True
     least_spans = 1
-    head_type: type = object
+    takes_losses = False
 
     def __init__(self, *, spans: int, **settings: Any) -> None:
         super().__init__(spans=spans, **settings)
         self.spans, self.head_width = spans, self.width_for(self.backbones[0].out_channels)
         name = type(self).__name__
-        if len(self.streams) > 1 or self.losses:
-            raise InputError(f'{name} takes one of `method.streams`, and no `method.losses`.')
+        if len(self.streams) > 1:
+            raise InputError(f'{name} takes one of `method.streams`. List only one.')
         if spans < self.least_spans:
             raise InputError(f'{name} needs `data.spans` of {self.least_spans} or more.')
-        if not isinstance(self.head, self.head_type):
-            raise InputError(f'{name} needs `method.head.type` to be {self.head_type.__name__}.')
 
     @property
     def head(self) -> Any:
         return self.heads[0]
 
-    def embed(self, spans: Tensor) -> Tensor:
-        """Turn the spans' features [N, c, D] into what the head classifies, [N, W]."""
+    def embed(self, segments: Tensor) -> Tensor:
+        """Aggregate segment features [N, c, D] into the head's input, [N, W]."""
         raise NotImplementedError
 
     def maps(self, batch: Batch) -> list[Tensor]:
@@ -48,7 +46,7 @@ class SpanRecognizer(MultiStream):
                 f'The transforms give {frames} frames, which do not make {self.spans} equal spans. '
                 'Change `data.spans`, or `data.frames`, or the `frames` that a transform states.'
             )
-        # Each span is a clip of its own, so that no order leaks from one into the next.
+        # Each segment is a clip of its own, so that no order leaks from one into the next.
         poses = batch.poses.unflatten(2, (self.spans, -1)).transpose(1, 2).flatten(0, 1)
         present = batch.present.repeat_interleave(self.spans, 0)
         (grid,) = super().maps(replace(batch, poses=poses, present=present))
@@ -58,12 +56,12 @@ class SpanRecognizer(MultiStream):
         return self.embed(grid[..., 0].mT)
 
     def features(self, *batches: Batch) -> list[Tensor]:
-        """Each batch's span features on all ranks, [N, c, D], from one pass of the backbone."""
+        """Each batch's segment features on all ranks, [N, c, D], from one pass of the backbone."""
         poses = torch.cat([batch.poses for batch in batches])
         present = torch.cat([batch.present for batch in batches])
         (grid,) = self.maps(replace(batches[0], poses=poses, present=present))
-        shares = grid[..., 0].mT.split(list(map(len, batches)))
-        return [gather(share, batch.total) for share, batch in zip(shares, batches)]
+        shards = grid[..., 0].mT.split(list(map(len, batches)))
+        return [gather(shard, batch.total) for shard, batch in zip(shards, batches)]
 
     def loss(self, batch: Batch) -> dict[str, Tensor]:
         features, labels = self.passes(batch), gather(batch.labels, batch.total)

@@ -15,28 +15,27 @@ from mmossar.registry import RECOGNIZERS
 from mmossar.structures import Epoch
 from mmossar.utils.checks import check_non_negative
 
-LEAST_TO_FIT = 10
+MIN_SAMPLES = 10
 
 
 def extreme_quantile(entropies: np.ndarray, level: float) -> float:
-    """A quantile of the extreme value law that fits, or of the values where none can."""
+    """A quantile of a fitted GEV distribution, or the empirical one if the fit fails."""
     from scipy.stats import FitError, genextreme  # It takes half a second to import.
 
-    cut = math.nan
-    if len(entropies) >= LEAST_TO_FIT:
+    fitted = math.nan
+    if len(entropies) >= MIN_SAMPLES:
         with np.errstate(all='ignore'), contextlib.suppress(FitError):
-            cut = genextreme.ppf(level, *genextreme.fit(entropies))
-    return float(
-        cut if entropies.min() <= cut <= entropies.max() else np.quantile(entropies, level)
-    )
+            fitted = genextreme.ppf(level, *genextreme.fit(entropies))
+    plausible = entropies.min() <= fitted <= entropies.max()
+    return float(fitted if plausible else np.quantile(entropies, level))
 
 
 @RECOGNIZERS.register_module()
 class CEVT(DANN):
-    """DANN on the target clips that look known, while the target's entropy is raised.
+    """Class-conditional extreme value theory: weighted DANN and target entropy maximisation.
 
-    After each epoch, each class's cut becomes the ``level`` quantile of the entropies of the
-    target training clips that it wins.
+    After each epoch, each class's threshold becomes the ``level`` quantile of the entropies of the
+    target training clips that are predicted as it.
     """
 
     head_type = EntropyHead
@@ -59,22 +58,22 @@ class CEVT(DANN):
         if not epoch.index:
             return
         logits = epoch.embed_target(self).logits[:, 0].double().cpu()
-        entropies, classes, most = entropy(logits), logits.argmax(1), math.log(logits.shape[1])
-        self.head.cuts.fill_(most)
+        entropies, classes, ceiling = entropy(logits), logits.argmax(1), math.log(logits.shape[1])
+        self.head.cuts.fill_(ceiling)
         for k in classes.unique():
-            cut = extreme_quantile(entropies[classes == k].numpy(), self.level)
-            self.head.cuts[k] = min(max(cut, 1e-4), most - 1e-4)
+            threshold = extreme_quantile(entropies[classes == k].numpy(), self.level)
+            self.head.cuts[k] = min(max(threshold, 1e-4), ceiling - 1e-4)
 
-    def trust(self, logits: Tensor) -> Tensor:
-        """How much each target clip counts as known, [N]. It is 0 in a class with no cut."""
-        cuts, most = self.head.cuts[logits.argmax(1)], math.log(logits.shape[1])
-        slope = (cuts - entropy(logits)) / cuts.minimum(most - cuts)
-        return torch.where(cuts < most - 1e-5, (0.5 + slope).clamp(0, 1), 0)
+    def known_weights(self, logits: Tensor) -> Tensor:
+        """Each target clip's weight in the domain loss, [N]: 0 in a class with no threshold."""
+        thresholds, ceiling = self.head.cuts[logits.argmax(1)], math.log(logits.shape[1])
+        slope = (thresholds - entropy(logits)) / thresholds.minimum(ceiling - thresholds)
+        return torch.where(thresholds < ceiling - 1e-5, (0.5 + slope).clamp(0, 1), 0)
 
     def align(self, step: Step) -> dict[str, Tensor]:
-        errors, n = self.errors(step), step.source
-        target = (self.trust(step.logits[n:].detach()) * errors[n:]).mean()
+        domain_losses, n = self.domain_losses(step), step.source
+        target = (self.known_weights(step.logits[n:].detach()) * domain_losses[n:]).mean()
         return dict(
-            domain=self.domain_weight * (errors[:n].mean() + target) / 2,
+            domain=self.domain_weight * (domain_losses[:n].mean() + target) / 2,
             entropy=-self.entropy_weight * entropy(step.logits[n:]).mean(),
         )

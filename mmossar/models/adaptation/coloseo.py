@@ -19,7 +19,7 @@ from mmossar.models.adaptation.contrastive import (
     reorder,
     wrong_orders,
 )
-from mmossar.models.heads.rejecting import ExtraClassHead
+from mmossar.models.heads.rejecting import ExtraClassHead, entropy
 from mmossar.registry import RECOGNIZERS
 from mmossar.scorers.gaussian import class_means
 from mmossar.scorers.thresholds import apply_rule, check_rule
@@ -27,20 +27,16 @@ from mmossar.structures import UNKNOWN, Batch, Epoch
 from mmossar.utils.checks import check_choice, check_non_negative
 from mmossar.utils.errors import InputError
 
+EPS = 1e-5  # in the entropy's logarithm, as in the authors' code
 
-def two_layers(inputs: int, hidden: int, outputs: int) -> nn.Module:
+
+def mlp(inputs: int, hidden: int, outputs: int) -> nn.Module:
     return nn.Sequential(nn.Linear(inputs, hidden), nn.ReLU(), nn.Linear(hidden, outputs))
-
-
-def doubt(logits: Tensor) -> Tensor:
-    """The entropy, as the authors' code rounds it."""
-    beliefs = logits.softmax(1)
-    return -(beliefs * (beliefs + 1e-5).log()).sum(1)
 
 
 @RECOGNIZERS.register_module()
 class COLOSEO(SpanRecognizer):
-    """Learn features by contrast, then teach "unknown" on the target clips far from every class.
+    """Contrastive pretraining, then pseudo-label target clips far from all prototypes unknown.
 
     Stage 1 is closed + sup + aug + temp, and stage 2 is open + cross + temp.
 
@@ -48,9 +44,9 @@ class COLOSEO(SpanRecognizer):
         sup, aug, cross, temp: The terms' weights. 0 removes a term from both stages.
         reject: What makes a target clip familiar: its cosine to the nearest source 'prototype',
             or, for COLOSEO-E, minus its 'entropy'.
-        threshold: The rule that cuts this familiarity before each epoch of stage 2.
-        order: How temp learns time: as a 'triplet', or by 'prediction' of the order.
-        sup_views: How many of the two source views sup contrasts.
+        threshold: The rule that thresholds this familiarity before each epoch of stage 2.
+        order: The temporal loss: a 'triplet' loss, or order 'prediction'.
+        sup_views: How many of the two source augmentations sup contrasts.
         source_temp: Whether temp covers the source as well as the target.
         keep_contrast: Whether stage 2 keeps sup and aug.
         freeze_norm: Whether stage 2 keeps the batch statistics of stage 1.
@@ -97,20 +93,20 @@ class COLOSEO(SpanRecognizer):
         if not isinstance(projection, Sequence) or len(projection) != 2:
             raise InputError(f'method.projection is {projection!r}. Give two widths: [512,512].')
         width = self.head_width
-        self.aggregator = two_layers(self.spans * width, width, width)
-        self.projection = two_layers(width, *projection)
+        self.aggregator = mlp(self.spans * width, width, width)
+        self.projection = mlp(width, *projection)
         self.closed = nn.Linear(width, classes)
         predicts = check_choice('method.order', order, ['triplet', 'prediction']) == 'prediction'
         self.order = OrderPrediction(self.spans, width) if predicts else None
         self.register_buffer('prototypes', torch.zeros(classes, width))
         self.register_buffer('cut', torch.zeros(()))
 
-    def embed(self, spans: Tensor) -> Tensor:
-        return self.aggregator(spans.flatten(-2))
+    def embed(self, segments: Tensor) -> Tensor:
+        return self.aggregator(segments.flatten(-2))
 
     def familiarity(self, h: Tensor) -> Tensor:
         if self.reject == 'entropy':
-            return -doubt(self.closed(h))
+            return -entropy(self.closed(h), EPS)
         return (F.normalize(h) @ self.prototypes.T).amax(1)
 
     def train(self, mode: bool = True) -> Self:
@@ -132,18 +128,18 @@ class COLOSEO(SpanRecognizer):
             self.prototypes.copy_(F.normalize(means))
             scores = self.familiarity(epoch.embed_target(self).features[:, 0])
             self.cut.fill_(apply_rule(self.rule, target=scores))
-            _log_share(float((scores < self.cut).float().mean()))
+            _log_rejected(float((scores < self.cut).float().mean()))
 
     def passes(self, batch: Batch) -> list[Tensor]:
-        """Both views of each domain, [2, N, c, D]. Each view is a pass with its own statistics."""
+        """Each domain's two augmentations, [2, N, c, D], each with its own batch statistics."""
         return [
-            torch.stack([self.features(view)[0] for view in (domain, domain.twin) if view])
+            torch.stack([self.features(each)[0] for each in (domain, domain.twin) if each])
             for domain in (batch, batch.target)
             if domain
         ]
 
     def terms(self, labels: Tensor, *features: Tensor) -> dict[str, Tensor]:
-        source, target = hs = [self.embed(spans) for spans in features]
+        source, target = hs = [self.embed(segments) for segments in features]
         zs, zt = (self.projection(h).flatten(0, 1) for h in hs)
         domains = list(zip(features, hs))[not self.source_temp :]
         terms = dict(temp=torch.stack([self.temporal(*domain) for domain in domains]).sum())
@@ -154,31 +150,31 @@ class COLOSEO(SpanRecognizer):
         if not self.stage:
             terms['closed'] = F.cross_entropy(self.closed(source[0]), labels)
         else:
-            guesses, accepted, confident = self.decide(target[0])
-            ids = torch.cat([labels, labels, guesses, guesses])
+            pseudo, accepted, confident = self.pseudo_labels(target[0])
+            ids = torch.cat([labels, labels, pseudo, pseudo])
             keep = F.pad((accepted & confident).repeat(2), (len(zs), 0), value=True)
             terms['cross'] = contrast(torch.cat([zs, zt]), ids, keep)
-            taught = torch.cat([labels, torch.where(accepted, UNKNOWN, len(self.prototypes))])
+            targets = torch.cat([labels, torch.where(accepted, UNKNOWN, len(self.prototypes))])
             logits = self.head.fc(torch.cat([source[0], target[0]]))
-            terms['open'] = F.cross_entropy(logits, taught, ignore_index=UNKNOWN)
+            terms['open'] = F.cross_entropy(logits, targets, ignore_index=UNKNOWN)
         return {name: self.weights[name] * t for name, t in terms.items() if self.weights[name]}
 
-    def temporal(self, spans: Tensor, h: Tensor) -> Tensor:
-        """A clip's two views must be closer than the first is to its own spans, shuffled."""
+    def temporal(self, segments: Tensor, h: Tensor) -> Tensor:
+        """The temporal loss: the positive is a second augmentation, the negative is shuffled."""
         if self.order is not None:
-            return self.order(spans[0], any_orders(spans[0]))
-        shuffled = self.embed(reorder(spans[0], wrong_orders(spans[0])))
+            return self.order(segments[0], any_orders(segments[0]))
+        shuffled = self.embed(reorder(segments[0], wrong_orders(segments[0])))
         return F.triplet_margin_loss(h[0], h[1], shuffled)
 
     @torch.no_grad()
-    def decide(self, h: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Each target clip's pseudo-label, whether it is accepted, and whether that is sure."""
+    def pseudo_labels(self, h: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Each target clip's pseudo-label, whether it is accepted, and whether it is confident."""
         logits = self.closed(h)
-        confident = doubt(logits) < math.log(logits.shape[1]) / 6
+        confident = entropy(logits, EPS) < math.log(logits.shape[1]) / 6
         return logits.argmax(1), self.familiarity(h) >= self.cut, confident
 
 
-def _log_share(rejected: float) -> None:
+def _log_rejected(rejected: float) -> None:
     message = f'COLOSEO takes {rejected:.0%} of the target clips for unknown.'
     if 0 < rejected < 1:
         print_log(message, 'current')

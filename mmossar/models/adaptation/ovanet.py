@@ -5,20 +5,19 @@ from typing import Any
 from torch import Tensor
 
 from mmossar.models.adaptation.trunk import Baseline, Step
-from mmossar.models.heads.rejecting import OneVsAllHead
+from mmossar.models.heads.rejecting import OneVsAllHead, entropy
 from mmossar.registry import RECOGNIZERS
 from mmossar.utils.checks import check_non_negative
 
 
 def pair_entropy(pairs: Tensor) -> Tensor:
-    """The mean entropy of "in or out", from logits [N, 2, K]."""
-    beliefs = pairs.softmax(1)
-    return -(beliefs * (beliefs + 1e-8).log()).sum(1).mean()
+    """The mean entropy of the one-vs-all classifiers, from logits [N, 2, K]."""
+    return entropy(pairs.mT, eps=1e-8).mean()
 
 
 @RECOGNIZERS.register_module()
 class OVANet(Baseline):
-    """Train a judge of "in or out" for each class, and make the judges sure on the target."""
+    """One-vs-all classifiers, with open-set entropy minimisation on the target."""
 
     head_type = OneVsAllHead
 

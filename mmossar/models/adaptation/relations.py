@@ -1,4 +1,4 @@
-"""TA2N and TA3N (Chen et al., ICCV 2019): align the relations among a clip's spans."""
+"""TA2N and TA3N (Chen et al., ICCV 2019): adversarial alignment of temporal relations."""
 
 import itertools
 import math
@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from mmossar.models.adaptation.adversarial import DANN, Discriminator, domain_errors
+from mmossar.models.adaptation.adversarial import DANN, Discriminator, domain_loss
 from mmossar.models.adaptation.trunk import Step
 from mmossar.models.heads.rejecting import entropy
 from mmossar.registry import RECOGNIZERS
@@ -17,7 +17,7 @@ WIDTH = 256
 
 
 class Relation(nn.Module):
-    """Sum one layer's answers to up to three ordered choices of ``scale`` spans."""
+    """A temporal relation module: one layer, summed over up to three ``scale``-segment tuples."""
 
     choices: Tensor
 
@@ -29,13 +29,13 @@ class Relation(nn.Module):
         self.register_buffer('choices', torch.tensor(choices), persistent=False)
         self.fc = nn.Linear(scale * inputs, width)
 
-    def forward(self, spans: Tensor) -> Tensor:
-        return self.fc(spans.relu()[:, self.choices].flatten(2)).relu().sum(1)
+    def forward(self, segments: Tensor) -> Tensor:
+        return self.fc(segments.relu()[:, self.choices].flatten(2)).relu().sum(1)
 
 
 @RECOGNIZERS.register_module()
 class TA2N(DANN):
-    """DANN on the sum of relations at every scale, with one more discriminator for each scale."""
+    """DANN on multi-scale temporal relations, with one more discriminator for each scale."""
 
     least_spans = 2
 
@@ -50,29 +50,29 @@ class TA2N(DANN):
     def width_for(self, channels: int) -> int:
         return WIDTH
 
-    def parts(self, spans: Tensor) -> Tensor:
-        return torch.stack([relation(spans) for relation in self.relations], 1)
+    def parts(self, segments: Tensor) -> Tensor:
+        return torch.stack([relation(segments) for relation in self.relations], 1)
 
     def join(self, parts: Tensor) -> Tensor:
         return parts.sum(1)
 
     def domains(self, parts: Tensor) -> Tensor:
         """Each scale's domain logits, [N, scales, 2]."""
-        return torch.stack([judge(parts[:, n]) for n, judge in enumerate(self.of_scales)], 1)
+        return torch.stack([net(parts[:, n]) for n, net in enumerate(self.of_scales)], 1)
 
     def align(self, step: Step) -> dict[str, Tensor]:
-        errors = domain_errors(self.domains(step.parts), step.source)
-        return dict(super().align(step), relations=errors.mean())
+        domain_losses = domain_loss(self.domains(step.parts), step.source)
+        return dict(super().align(step), relations=domain_losses.mean())
 
 
 def attentive_entropy(logits: Tensor, domains: Tensor) -> Tensor:
-    """The class entropy, weighed up for the clips whose domain is hard to tell."""
+    """The attentive entropy loss: the class entropy, weighted by one plus the domain entropy."""
     return ((1 + entropy(domains)) * entropy(logits)).mean()
 
 
 @RECOGNIZERS.register_module()
 class TA3N(TA2N):
-    """TA2N that attends to the scales where the domains differ, and lowers the class entropy."""
+    """TA2N with domain attention over the scales, and the attentive entropy loss."""
 
     def __init__(self, *, weight: float = 0.01, **settings: Any) -> None:
         super().__init__(**settings)
@@ -82,5 +82,5 @@ class TA3N(TA2N):
         return ((2 - entropy(self.domains(parts)))[..., None] * parts).sum(1)
 
     def align(self, step: Step) -> dict[str, Tensor]:
-        doubt = attentive_entropy(step.logits, self.of_clips(step.dropped))
-        return dict(super().align(step), entropy=self.weight * doubt)
+        loss = attentive_entropy(step.logits, self.of_clips(step.dropped))
+        return dict(super().align(step), entropy=self.weight * loss)

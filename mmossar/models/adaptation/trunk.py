@@ -1,4 +1,4 @@
-"""The network of CEVT's code (Chen et al., ACM MM Asia 2021), on which the baselines are built."""
+"""The baselines' common network, as in CEVT's code (Chen et al., ACM MM Asia 2021)."""
 
 from typing import Any, NamedTuple
 
@@ -11,11 +11,11 @@ from mmossar.utils.checks import check_non_negative
 
 
 class Step(NamedTuple):
-    """A training step's values, for ``source`` clips of the source and then those of the target."""
+    """A training step's activations: ``source`` rows for source clips, then the target's."""
 
     source: int
     labels: Tensor  # [source]
-    spans: Tensor  # [N, c, W], after the shared layer
+    spans: Tensor  # [N, c, W], segment features after the shared layer
     parts: Tensor  # [N, P, W], what is pooled
     pooled: Tensor  # [N, W]
     dropped: Tensor  # [N, W], the same after dropout
@@ -24,7 +24,7 @@ class Step(NamedTuple):
 
 @RECOGNIZERS.register_module()
 class SourceOnly(SpanRecognizer):
-    """One shared layer on each span, their mean, and a classifier. It never sees the target."""
+    """No adaptation: a shared layer on each segment, mean pooling and a classifier."""
 
     adapts = False
     strength = 1.0
@@ -39,31 +39,31 @@ class SourceOnly(SpanRecognizer):
     def width_for(self, channels: int) -> int:
         return min(512, channels)
 
-    def parts(self, spans: Tensor) -> Tensor:
-        return spans
+    def parts(self, segments: Tensor) -> Tensor:
+        return segments
 
     def join(self, parts: Tensor) -> Tensor:
         return parts.mean(1)
 
-    def embed(self, spans: Tensor) -> Tensor:
-        return self.join(self.parts(self.shared(spans)))
+    def embed(self, segments: Tensor) -> Tensor:
+        return self.join(self.parts(self.shared(segments)))
 
     def terms(self, labels: Tensor, *features: Tensor) -> dict[str, Tensor]:
-        spans = self.dropout(self.shared(torch.cat(features)))
-        parts = self.parts(spans)
+        segments = self.dropout(self.shared(torch.cat(features)))
+        parts = self.parts(segments)
         pooled = self.join(parts)
         dropped, n = self.dropout(pooled), len(labels)
-        step = Step(n, labels, spans, parts, pooled, dropped, self.head(dropped))
+        step = Step(n, labels, segments, parts, pooled, dropped, self.head(dropped))
         terms = dict(head=self.head.loss(step.logits[:n], dropped[:n], labels))
         return terms | {name: self.strength * term for name, term in self.align(step).items()}
 
     def align(self, step: Step) -> dict[str, Tensor]:
-        """The method's weighted losses, beyond the head's on the source."""
+        """The method's weighted adaptation losses, beyond the source classification loss."""
         return {}
 
 
 class Baseline(SourceOnly):
-    """The same network, with the target's clips in each step.
+    """The base of the adaptation baselines: ``SourceOnly`` with target clips in each step.
 
     ``strength`` scales the method's own losses. The published 1 suits pretrained features, and
     can stop a backbone that starts from scratch from learning the classes.

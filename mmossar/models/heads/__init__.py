@@ -1,4 +1,4 @@
-"""A head turns one stream's features into logits, and owns the loss that trains them."""
+"""A head turns one stream's features into logits, and defines the loss that trains them."""
 
 from mmossar.models.heads.base import Head
 

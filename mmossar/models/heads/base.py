@@ -1,4 +1,4 @@
-"""What every head offers."""
+"""The base class of classification heads."""
 
 import torch
 import torch.nn.functional as F
@@ -14,9 +14,10 @@ class Head(nn.Module):
     """
 
     provides: tuple[str, ...] = ('maps', 'spans')
+    label_smoothing = 0.0
 
     def loss(self, logits: Tensor, features: Tensor, labels: Tensor) -> Tensor:
-        return F.cross_entropy(logits, labels)
+        return F.cross_entropy(logits, labels, label_smoothing=self.label_smoothing)
 
     def linear(self) -> tuple[Tensor, Tensor]:
         """Return W [K, D] and b [K], where W·z + b is the logits up to a term common to all."""
@@ -26,7 +27,7 @@ class Head(nn.Module):
         return maps
 
     def spans(self, features: Tensor, maps: Tensor) -> Tensor:
-        """The unit-length mean and maximum of up to 8 equal spans of time, [N, spans, 2D]."""
+        """The unit-length mean and maximum of up to 8 equal temporal segments, [N, n, 2D]."""
         shape = (min(8, maps.shape[2]), 1)
         pooled = F.adaptive_avg_pool2d(maps, shape), F.adaptive_max_pool2d(maps, shape)
         return torch.cat([F.normalize(part.squeeze(-1).mT, dim=-1) for part in pooled], -1)

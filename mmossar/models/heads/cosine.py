@@ -1,4 +1,4 @@
-"""A classifier of directions."""
+"""The cosine classifier."""
 
 import torch
 import torch.nn.functional as F
@@ -16,11 +16,8 @@ class CosineHead(Head):
     def __init__(self, width: int, classes: int, scale: float = 10, smoothing: float = 0.2) -> None:
         super().__init__()
         self.scale = check_positive("CosineHead's scale", scale)
-        self.smoothing = check_non_negative("CosineHead's smoothing", smoothing, below=1)
+        self.label_smoothing = check_non_negative("CosineHead's smoothing", smoothing, below=1)
         self.vectors = nn.Parameter(torch.randn(classes, width) / (3 * width) ** 0.5)
 
     def forward(self, features: Tensor) -> Tensor:
         return self.scale * F.linear(F.normalize(features), F.normalize(self.vectors))
-
-    def loss(self, logits: Tensor, features: Tensor, labels: Tensor) -> Tensor:
-        return F.cross_entropy(logits, labels, label_smoothing=self.smoothing)

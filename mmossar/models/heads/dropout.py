@@ -1,4 +1,4 @@
-"""A classifier whose dropout stays on at test time."""
+"""A classifier for Monte Carlo dropout."""
 
 import torch
 import torch.nn.functional as F
@@ -23,9 +23,8 @@ class DropoutHead(Head):
         super().__init__()
         self.hidden = nn.Linear(width, width)
         self.fc = nn.Linear(width, classes)
-        self.rate = check_non_negative(
-            "DropoutHead's rate", check_positive("DropoutHead's rate", rate), below=1
-        )
+        check_positive("DropoutHead's rate", rate)
+        self.rate = check_non_negative("DropoutHead's rate", rate, below=1)
         passes = check_positive_int("DropoutHead's passes", passes)
         self.register_buffer('masks', torch.rand(2, passes, width) >= rate)
 

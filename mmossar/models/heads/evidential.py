@@ -16,12 +16,12 @@ from mmossar.utils.checks import check_non_negative
 class EvidentialHead(LinearHead):
     """DEAR (Bao et al., ICCV 2021): the evidential loss, with uncertainty calibration.
 
-    With u = K / Σα and q = max α / Σα, a rightly classified clip adds -λ·q·log(1 - u) and any
-    other adds -(1 - λ)·(1 - q)·log u. λ grows from 0.01 to 1 over the epochs. ``kl`` adds λ times
-    the divergence of the wrong classes' evidence from none.
+    With u = K / Σα and q = max α / Σα, a correctly classified clip adds -λ·q·log(1 - u) and any
+    other adds -(1 - λ)·(1 - q)·log u. λ anneals from 0.01 to 1 over the epochs. ``kl`` adds λ times
+    the KL divergence of the wrong classes' Dirichlet from the uniform one.
 
-    Both wait for the first ``warmup`` share of the epochs. DEAR starts from a trained backbone.
-    From scratch most clips are wrong, which would push the evidence to where it has no gradient.
+    Both start after the fraction ``warmup`` of the epochs. DEAR starts from a trained backbone.
+    From scratch most predictions are wrong, which would clamp the evidence and stop its gradient.
     """
 
     def __init__(self, width: int, classes: int, kl: bool = False, warmup: float = 0.5) -> None:
@@ -40,18 +40,20 @@ class EvidentialHead(LinearHead):
         if not self.calibrating:
             return evidential_loss(alpha, labels)
         top, classes = alpha.max(1)
-        doubt, confidence = alpha.shape[1] / alpha.sum(1), top / alpha.sum(1)
+        uncertainty, confidence = alpha.shape[1] / alpha.sum(1), top / alpha.sum(1)
         calibration = torch.where(
             classes == labels,
-            -self.anneal * confidence * (1 - doubt + 1e-10).log(),
-            -(1 - self.anneal) * (1 - confidence) * (doubt + 1e-10).log(),
+            -self.anneal * confidence * (1 - uncertainty + 1e-10).log(),
+            -(1 - self.anneal) * (1 - confidence) * (uncertainty + 1e-10).log(),
         )
         loss = evidential_loss(alpha, labels) + calibration.mean()
         if self.kl:
-            loss = loss + self.anneal * _from_uniform(alpha.scatter(1, labels[:, None], 1.0)).mean()
+            loss = (
+                loss + self.anneal * _kl_to_uniform(alpha.scatter(1, labels[:, None], 1.0)).mean()
+            )
         return loss
 
 
-def _from_uniform(alpha: Tensor) -> Tensor:
+def _kl_to_uniform(alpha: Tensor) -> Tensor:
     """KL(Dir(α) ‖ Dir(1)), [N]."""
     return -torch.distributions.Dirichlet(alpha, False).entropy() - math.lgamma(alpha.shape[1])

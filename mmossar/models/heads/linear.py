@@ -1,6 +1,5 @@
-"""The plain classifier."""
+"""The linear classifier."""
 
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from mmossar.models.heads.base import Head
@@ -19,15 +18,12 @@ class LinearHead(Head):
     ) -> None:
         super().__init__()
         self.fc = nn.Linear(width, classes)
-        self.smoothing = check_non_negative("LinearHead's smoothing", smoothing, below=1)
+        self.label_smoothing = check_non_negative("LinearHead's smoothing", smoothing, below=1)
         std = (2 / classes) ** 0.5 if std is None else check_non_negative("LinearHead's std", std)
         nn.init.normal_(self.fc.weight, std=std)
 
     def forward(self, features: Tensor) -> Tensor:
         return self.fc(features)
-
-    def loss(self, logits: Tensor, features: Tensor, labels: Tensor) -> Tensor:
-        return F.cross_entropy(logits, labels, label_smoothing=self.smoothing)
 
     def linear(self) -> tuple[Tensor, Tensor]:
         return self.fc.weight, self.fc.bias

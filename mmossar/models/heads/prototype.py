@@ -18,7 +18,7 @@ class PrototypeHead(LinearHead):
     """
 
     provides = (*LinearHead.provides, 'prototype_distances')
-    clips: Tensor  # [K, P], places among the training clips; -1 where a class has fewer
+    clips: Tensor  # [K, P], indices of training clips; -1 where a class has fewer
     prototypes: Tensor  # [K, P, D], those clips' features
 
     def __init__(self, width: int, classes: int, per_class: int = 10, margin: float = 0.5) -> None:
@@ -38,6 +38,6 @@ class PrototypeHead(LinearHead):
     def loss(self, logits: Tensor, features: Tensor, labels: Tensor) -> Tensor:
         distances = self.prototype_distances(features)
         own = distances.gather(1, labels[:, None]).squeeze(1)
-        rival = distances.scatter(1, labels[:, None], torch.inf).amin(1)
-        hinge = F.relu(own - rival + self.margin).mean() * (self.clips >= 0).any()
+        other = distances.scatter(1, labels[:, None], torch.inf).amin(1)
+        hinge = F.relu(own - other + self.margin).mean() * (self.clips >= 0).any()
         return super().loss(logits, features, labels) + hinge

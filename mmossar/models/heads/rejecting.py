@@ -1,4 +1,4 @@
-"""Heads with their own rule for "unknown". Each gives a ``margin`` [N], negative to reject."""
+"""Heads with a built-in rejection rule. Each gives a ``margin`` [N], negative to reject."""
 
 import math
 
@@ -13,14 +13,16 @@ from mmossar.registry import HEADS
 PROVIDES = (*LinearHead.provides, 'margin')
 
 
-def entropy(logits: Tensor) -> Tensor:
-    """The entropy of the softmax over the last axis, in nats."""
-    return -(logits.softmax(-1) * logits.log_softmax(-1)).sum(-1)
+def entropy(logits: Tensor, eps: float = 0.0) -> Tensor:
+    """The softmax entropy over the last axis, in nats. Some released code takes log(p + eps)."""
+    probabilities = logits.softmax(-1)
+    logs = (probabilities + eps).log() if eps else logits.log_softmax(-1)
+    return -(probabilities * logs).sum(-1)
 
 
 @HEADS.register_module()
 class ExtraClassHead(Head):
-    """One linear layer with a last class for the unknown, which the top known logit must beat."""
+    """A linear (K + 1)-way classifier, whose last class is "unknown"."""
 
     provides = PROVIDES
 
@@ -51,9 +53,9 @@ def one_vs_all_loss(pairs: Tensor, labels: Tensor) -> Tensor:
 
 @HEADS.register_module()
 class OneVsAllHead(Head):
-    """A classifier, and for each class a judge of "in or out" (Saito and Saenko, ICCV 2021).
+    """A closed-set classifier and K one-vs-all classifiers (Saito and Saenko, ICCV 2021).
 
-    The margin is the nearest class's probability of "in", less a half.
+    The margin is the predicted class's inlier probability, less a half.
     """
 
     provides = PROVIDES
@@ -67,7 +69,7 @@ class OneVsAllHead(Head):
         return self.fc(features)
 
     def pairs(self, features: Tensor) -> Tensor:
-        """Each class's logits of out and in, [N, 2, K]."""
+        """Each class's outlier and inlier logits, [N, 2, K]."""
         return self.judges(features).unflatten(1, (2, -1))
 
     def loss(self, logits: Tensor, features: Tensor, labels: Tensor) -> Tensor:
@@ -84,10 +86,10 @@ class OneVsAllHead(Head):
 
 @HEADS.register_module()
 class EntropyHead(LinearHead):
-    """A linear head that rejects a clip whose entropy passes its class's cut, which CEVT sets."""
+    """A linear head that rejects a clip whose entropy exceeds its class's threshold, for CEVT."""
 
     provides = PROVIDES
-    cuts: Tensor  # [K]. At ln K, the greatest entropy, a class has no cut.
+    cuts: Tensor  # [K]. At ln K, the greatest entropy, a class has no threshold.
 
     def __init__(self, width: int, classes: int, std: float | None = None) -> None:
         super().__init__(width, classes, std)

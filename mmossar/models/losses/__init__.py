@@ -1,1 +1,1 @@
-"""Losses beside the heads' own. Each takes ``Outputs`` and labels, for the clips of all ranks."""
+"""Auxiliary losses. Each takes ``Outputs`` and labels, gathered from all ranks."""

@@ -21,7 +21,7 @@ def evidential_loss(alpha: Tensor, labels: Tensor) -> Tensor:
 
 
 def hsic(first: Tensor, second: Tensor) -> Tensor:
-    """The Hilbert-Schmidt dependence of two sets of rows [N, D], or 0 under four rows."""
+    """The Hilbert-Schmidt independence criterion of two samples [N, D], or 0 under four rows."""
     clips, width = first.shape
     kernels = (-squared_distances(torch.stack([first, second])) / (2 * width)).exp()
     a, b = kernels - kernels.mean(1, keepdim=True)
@@ -30,7 +30,7 @@ def hsic(first: Tensor, second: Tensor) -> Tensor:
 
 @LOSSES.register_module()
 class Debias(nn.Module):
-    """DEAR's optional side head, which discourages reliance on static pose.
+    """DEAR's contrastive evidence debiasing, which discourages reliance on static pose.
 
     Three branches read the feature map: in order, in shuffled order, and frame by frame. Each
     learns the classes, and the loss rewards the first for depending on the other two.

@@ -1,4 +1,4 @@
-"""PMAL's choice of prototype clips (Lu et al., AAAI 2022), rebuilt from the paper."""
+"""PMAL's prototype mining (Lu et al., AAAI 2022), rebuilt from the paper."""
 
 from typing import Any, cast
 
@@ -10,7 +10,6 @@ from mmossar.models.recognizers.multistream import MultiStream
 from mmossar.registry import RECOGNIZERS
 from mmossar.scorers.gaussian import whitener
 from mmossar.structures import Batch, Epoch
-from mmossar.utils.errors import InputError
 
 ANCHORS = 2048
 
@@ -21,14 +20,14 @@ def whiten(features: Tensor) -> Tensor:
 
 
 def disagreement(first: Tensor, second: Tensor) -> Tensor:
-    """How differently two whitened embeddings [N, D] place each clip among the others, [N]."""
+    """How much each clip's distances to the others differ between two embeddings [N, D], [N]."""
     anchors = torch.linspace(0, len(first) - 1, min(len(first), ANCHORS)).long()
     a, b = (torch.cdist(points.float(), points[anchors].float()) for points in (first, second))
     return a.div_(a.mean() + 1e-12).sub_(b.div_(b.mean() + 1e-12)).norm(dim=1)
 
 
 def mine(first: Tensor, second: Tensor, labels: Tensor, classes: int, count: int) -> Tensor:
-    """Choose each class's robust and varied clips: [K, count] places, padded with -1."""
+    """Choose each class's robust and diverse clips: [K, count] indices, padded with -1."""
     first = whiten(first)
     gaps = disagreement(first, whiten(second))
     quality = (-gaps / (gaps.mean() + 1e-12)).exp()
@@ -47,20 +46,16 @@ def mine(first: Tensor, second: Tensor, labels: Tensor, classes: int, count: int
 
 @RECOGNIZERS.register_module()
 class PrototypeMining(MultiStream):
-    """Train a twin network for half the epochs, then keep as prototypes the clips they agree on.
+    """Prototype mining: keep the clips whose embedding two independent networks agree on.
 
-    It needs a ``PrototypeHead``, whose prototypes it embeds again before each later epoch.
+    The second network trains for half the epochs. Each later epoch embeds the prototypes again.
     """
 
     has_idle_parameters = True
+    head_type = PrototypeHead
 
     def __init__(self, **settings: Any) -> None:
         super().__init__(**settings)
-        if not isinstance(self.heads[0], PrototypeHead):
-            raise InputError(
-                f'PrototypeMining cannot fill a {type(self.heads[0]).__name__}. '
-                "Set `method.head.type` to 'PrototypeHead'."
-            )
         self.twin = MultiStream(**{**settings, 'head': dict(type='LinearHead'), 'losses': {}})
         self.mined = False
 

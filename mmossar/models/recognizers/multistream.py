@@ -1,4 +1,4 @@
-"""One network for each stream of a clip."""
+"""The base recognizer, with one network for each input stream."""
 
 from collections.abc import Collection, Mapping, Sequence
 from functools import partial
@@ -18,7 +18,7 @@ from mmossar.utils.errors import InputError
 
 @RECOGNIZERS.register_module()
 class MultiStream(BaseModel):
-    """A backbone and a head for each stream, trained together, with optional shared losses."""
+    """A backbone and a head for each stream, trained together, with optional auxiliary losses."""
 
     parents: Tensor
     backbones: Any
@@ -26,6 +26,8 @@ class MultiStream(BaseModel):
     has_idle_parameters = False  # whether some step leaves a parameter without a gradient
     adapts = False  # whether each step needs ``batch.target``
     stages = 1  # how often the schedule is run, each time with a new optimizer
+    head_type: type = object  # the class of head that it needs
+    takes_losses = True  # whether it applies ``method.losses``
 
     def __init__(
         self,
@@ -63,13 +65,18 @@ class MultiStream(BaseModel):
         self.losses = nn.ModuleDict(
             {name: LOSSES.build(cfg, **context) for name, cfg in losses.items() if cfg}
         )
+        own = type(self).__name__
+        if self.losses and not self.takes_losses:
+            raise InputError(f'{own} takes no `method.losses`. Remove them.')
+        if not isinstance(self.heads[0], self.head_type):
+            raise InputError(f'{own} needs `method.head.type` to be {self.head_type.__name__}.')
 
     def forward(self, batch: Batch, mode: str = 'predict', wanted: Collection[str] = ()) -> Any:  # type: ignore[override]
         """Return a transformed batch's ``Outputs``, or in 'loss' mode its named losses."""
         return self.loss(batch) if mode == 'loss' else self.outputs(batch, wanted)
 
     def width_for(self, channels: int) -> int:
-        """The width of what ``pool`` makes of a map with this many channels."""
+        """The width of the features that ``pool`` gives for a map with this many channels."""
         return channels
 
     def maps(self, batch: Batch) -> list[Tensor]:
@@ -101,12 +108,14 @@ class MultiStream(BaseModel):
 
     def loss(self, batch: Batch) -> dict[str, Tensor]:
         wanted = {name for loss in self.losses.values() for name in getattr(loss, 'requires', ())}
-        whole = partial(gather, total=batch.total)
-        outputs, labels = self.outputs(batch, wanted).map(whole), whole(batch.labels)
+        gathered = partial(gather, total=batch.total)
+        outputs, labels = self.outputs(batch, wanted).map(gathered), gathered(batch.labels)
         with torch.autocast(labels.device.type, enabled=False):
             own = [
                 head.loss(outputs.logits[:, stream], outputs.features[:, stream], labels)
                 for stream, head in enumerate(self.heads)
             ]
-            shared = {f'loss_{name}': loss(outputs, labels) for name, loss in self.losses.items()}
-        return dict(loss_head=torch.stack(own).sum(), **shared)
+            auxiliary = {
+                f'loss_{name}': loss(outputs, labels) for name, loss in self.losses.items()
+            }
+        return dict(loss_head=torch.stack(own).sum(), **auxiliary)

@@ -1,4 +1,4 @@
-"""Learn the order of a motion as well as its class."""
+"""Self-supervised label augmentation with the temporal order of a clip."""
 
 from collections.abc import Collection
 from dataclasses import replace
@@ -14,7 +14,7 @@ from mmossar.utils.checks import check_fraction
 
 
 def orders(frames: int) -> Tensor:
-    """The orders in which training plays a clip's frames, [6, T].
+    """The frame orders of the pretext task, [6, T]. The first is the identity.
 
     Example:
         >>> orders(4).tolist()
@@ -28,10 +28,10 @@ def orders(frames: int) -> Tensor:
 
 @RECOGNIZERS.register_module()
 class TimeOrder(MultiStream):
-    """Train with each class in each of ``orders`` as a class of its own, and test with the K true.
+    """Label augmentation: train on joint (class, frame order) labels, test on the K true classes.
 
     The features must then describe a motion, and not only what sets it apart from the known ones.
-    The share ``unchanged`` of the training clips keep their order.
+    The fraction ``unchanged`` of the training clips keep their order.
     """
 
     def __init__(self, *, classes: int, unchanged: float = 0.5, **settings: Any) -> None:
