@@ -2,10 +2,12 @@
 
 import importlib
 import os
+import sys
 from typing import Any
 
 __version__ = '0.2.0'
 
+_TELEMETRY_STARTED = 'onnxruntime' in sys.modules and os.getenv('ORT_DISABLE_TELEMETRY') != '1'
 # ONNX Runtime, and the hub from which timm downloads, read these as they are imported.
 os.environ.update(ORT_DISABLE_TELEMETRY='1', HF_HUB_DISABLE_TELEMETRY='1')
 

@@ -61,8 +61,8 @@ for predicts, deletes in (True, True), (True, False), (False, True), (False, Fal
         assert not predicts or score(0) == expected[0]
         if deletes:
             del model
-        sys.exit()
-    assert os.wait()[1] == 0, (predicts, deletes)
+        sys.exit(7)
+    assert os.waitstatus_to_exitcode(os.wait()[1]) == 7, (predicts, deletes)
 with multiprocessing.get_context('fork').Pool(2) as pool:
     assert pool.map(score, range(len(clips))) == expected
 print(score(0) == expected[0])
@@ -118,8 +118,10 @@ def test_telemetry_events_are_disabled_where_onnx_runtime_was_imported_first():
     assert python(script, env=os.environ | dict(ORT_DISABLE_TELEMETRY='1')) == 'disabled\n'
 
 
-def test_a_forked_child_predicts_and_exits():
-    assert python(FORKS, MODEL) == 'True\n'
+# The second only seems to have started the telemetry, which no test may do.
+@pytest.mark.parametrize('first', ['', 'import onnxruntime, os; os.environ.clear()'])
+def test_a_forked_child_predicts_and_exits(first):
+    assert python(first + FORKS, MODEL) == 'True\n'
 
 
 def test_enrolling_in_place_at_once_keeps_every_class(tmp_path, monkeypatch):

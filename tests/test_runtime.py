@@ -16,7 +16,7 @@ import mmossar
 from mmossar import InputError, Layout
 from mmossar.cli import main
 from mmossar.formats import Clip, as_clip
-from mmossar.runtime import PeopleDropped, graph, groups
+from mmossar.runtime import PeopleDropped, clusters, graph
 
 
 @pytest.fixture(scope='module')
@@ -358,7 +358,7 @@ def test_discover_finds_as_many_groups_as_there_are(sizes, model):
 
 
 def test_clips_past_the_limit_join_the_nearest_group(model, monkeypatch):
-    monkeypatch.setattr(groups, 'MAX_COMPARED', 10)
+    monkeypatch.setattr(clusters, 'MAX_COMPARED', 10)
     found = model.discover([act(10 + (i >= 25), seed=i) for i in range(40)])
     assert [sorted(group.indices) for group in found] == [[*range(25)], [*range(25, 40)]]
 

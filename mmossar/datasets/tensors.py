@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from mmossar.formats.safe.bounded import Room, open_zip, read_member
+from mmossar.formats.safe.bounded import ExpansionBudget, open_zip, read_member
 from mmossar.utils.errors import InputError
 
 MAX_BYTES = 2**33
@@ -25,7 +25,7 @@ def load_tensors(source: Path | bytes, what: str) -> Any:
             raise ValueError('it makes a buffer')
         with warnings.catch_warnings(action='ignore'):
             value = torch.load(io.BytesIO(content), map_location='cpu', weights_only=True)
-        Room(size).take(value)
+        ExpansionBudget(size).take(value)
     except Exception as error:  # The unpickler reports damage with many kinds of error.
         cause = str(error).partition('. ')[0] if isinstance(error, InputError) else None
         raise InputError(

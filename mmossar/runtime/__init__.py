@@ -1,6 +1,6 @@
-"""The model file and what it answers, with NumPy and ONNX Runtime. Nothing here imports torch."""
+"""The model file and its predictions, with NumPy and ONNX Runtime. Nothing here imports torch."""
 
-from mmossar.runtime.groups import Group
+from mmossar.runtime.clusters import Group
 from mmossar.runtime.model import Model, PeopleDropped, load
 from mmossar.runtime.predictions import Prediction, Span
 from mmossar.runtime.stream import Stream

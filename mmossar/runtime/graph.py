@@ -12,6 +12,7 @@ import numpy as np
 import onnxruntime
 from onnxruntime.capi import onnxruntime_pybind11_state as errors
 
+import mmossar
 from mmossar.runtime.manifest import Unsupported
 
 INPUT = 'keypoints'
@@ -113,6 +114,9 @@ def _abandon_inherited_sessions() -> None:
     for graph in _GRAPHS:
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(graph._session))
         graph._session = None
+    # The telemetry's destructor would wait for its own thread too, so skip the C++ destructors.
+    if mmossar._TELEMETRY_STARTED and hasattr(libc := ctypes.CDLL(None), 'on_exit'):
+        libc.on_exit(libc._exit, None)
 
 
 _GRAPHS: weakref.WeakSet[Graph] = weakref.WeakSet()

@@ -15,8 +15,8 @@ import mmossar
 from mmossar.formats import Clip
 from mmossar.formats.safe.bounded import MALFORMED
 from mmossar.runtime import archive
+from mmossar.runtime.clusters import Group, cluster
 from mmossar.runtime.graph import MAX_VALUES, UNREADABLE, Graph
-from mmossar.runtime.groups import Group, cluster
 from mmossar.runtime.inputs import Inputs
 from mmossar.runtime.manifest import MAX_WINDOW, Unsupported, parse, validated
 from mmossar.runtime.predictions import Label, Prediction, Span
@@ -88,21 +88,21 @@ class Model:
         archive.write(Path(path), self.manifest, self.graph, self.weights)
 
     def predict(self, clips: Any, layout: Any = None) -> list[Prediction]:
-        """Answer for each clip, in order. No answer depends on the other clips.
+        """Classify each clip, in order. No prediction depends on the other clips.
 
         Args:
             clips: A list of arrays [T, V, C] or [M, T, V, C], of ``Clip`` objects or of paths;
                 or just one. A lone array of four axes is a stack of clips if the model watches
                 one person, and otherwise one clip.
         """
-        return [prediction for prediction, _ in self._answers(self._clips(clips, layout))]
+        return [prediction for prediction, _ in self._predictions(self._clips(clips, layout))]
 
     def stream(
         self, window: int | None = None, stride: int | None = None, layout: Any = None
     ) -> Stream:
         """Start a live feed. ``window`` is a typical clip's frames, and ``stride`` an eighth."""
-        window = _count('window', window, self.window, MAX_WINDOW)
-        stride = _count('stride', stride, max(1, round(window / STEPS)), MAX_WINDOW)
+        window = _count_or_default('window', window, self.window, MAX_WINDOW)
+        stride = _count_or_default('stride', stride, max(1, round(window / STEPS)), MAX_WINDOW)
         return Stream(self.predict, Inputs(self.layout, layout), window, stride)
 
     def timeline(
@@ -116,15 +116,15 @@ class Model:
         """
         name = str(recording) if isinstance(recording, str | Path) else 'recording'
         frames = Inputs(self.layout, layout).frames(recording, name)
-        window = _count('window', window, self.window, MAX_WINDOW)
+        window = _count_or_default('window', window, self.window, MAX_WINDOW)
         return timeline(self.predict, frames, window, self.threshold, name)
 
     def discover(self, clips: Any, layout: Any = None) -> list[Group]:
-        """Group the clips that ``predict`` rejects, the largest group first."""
-        answers = self._answers(self._clips(clips, layout))
+        """Cluster the clips that ``predict`` rejects, the largest cluster first."""
+        predicted = self._predictions(self._clips(clips, layout))
         rejected = [
             (index, prediction, features)
-            for index, (prediction, features) in enumerate(answers)
+            for index, (prediction, features) in enumerate(predicted)
             if prediction.label is None and not prediction.reason
         ]
         if not rejected:
@@ -156,12 +156,12 @@ class Model:
     def _clips(self, given: Any, layout: Any) -> Iterator[Clip]:
         return Inputs(self.layout, layout).clips(given, self.people)
 
-    def _answers(self, clips: Iterable[Clip]) -> Iterator[tuple[Prediction, np.ndarray]]:
+    def _predictions(self, clips: Iterable[Clip]) -> Iterator[tuple[Prediction, np.ndarray]]:
         for chunk in _chunks(clips):
             if any(clip.dropped for clip in chunk):
                 warnings.warn(
                     f'More people are in view than the model watches ({self.people}). The main '
-                    "actors were kept; each answer's `dropped` counts the others.",
+                    "actors were kept; each prediction's `dropped` counts the others.",
                     PeopleDropped,
                     stacklevel=1,
                 )
@@ -170,8 +170,8 @@ class Model:
                 nearest = self.labels[output.nearest]
                 label = nearest if output.known else None
                 reason = None if output.usable else clip.skip or NO_POSE
-                answer = Prediction(clip.name, label, nearest, output.score, reason, clip.dropped)
-                yield answer, output.features
+                found = Prediction(clip.name, label, nearest, output.score, reason, clip.dropped)
+                yield found, output.features
 
 
 def _chunks(clips: Iterable[Clip]) -> Iterator[list[Clip]]:
@@ -185,7 +185,7 @@ def _chunks(clips: Iterable[Clip]) -> Iterator[list[Clip]]:
     yield chunk
 
 
-def _count(name: str, value: Any, default: int, most: int) -> int:
+def _count_or_default(name: str, value: Any, default: int, most: int) -> int:
     return default if value is None else check_int_range(name, value, 1, most)
 
 
@@ -194,7 +194,7 @@ def load(path: str | Path, threads: int | None = None) -> Model:
 
     ``threads`` is how many cores it may use: by default ``OMP_NUM_THREADS``, or all.
     """
-    path, threads = Path(path), _count('threads', threads, 0, 1024)
+    path, threads = Path(path), _count_or_default('threads', threads, 0, 1024)
     if not path.is_file():
         raise InputError(f'There is no model file at {path}. `mmossar fit` writes one.')
     try:

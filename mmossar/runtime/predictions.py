@@ -1,4 +1,4 @@
-"""What a model answers."""
+"""The results of ``predict``, ``timeline`` and ``stream``."""
 
 from dataclasses import dataclass
 
@@ -7,10 +7,10 @@ Label = str | int | float
 
 @dataclass(frozen=True)
 class Prediction:
-    """The answer for one clip.
+    """The prediction for one clip.
 
     Attributes:
-        name: The clip's name, or its place in the call.
+        name: The clip's name, or its index in the call.
         label: The user's own label, or None for an unknown action.
         nearest: The closest known label. It means nothing if there is a ``reason``.
         score: Familiarity, higher for known.
@@ -28,7 +28,7 @@ class Prediction:
 
 @dataclass(frozen=True)
 class Span(Prediction):
-    """The answer for ``frames[start:stop]`` of a recording, counted from 0."""
+    """The prediction for ``frames[start:stop]`` of a recording, counted from 0."""
 
     start: int
     stop: int

@@ -33,19 +33,19 @@ MALFORMED = (
 )
 
 
-def room(size: int) -> int:
+def max_expanded(size: int) -> int:
     """How many bytes a file of ``size`` bytes may expand to."""
     return max(MAX_EXPANSION * size, ANY_EXPANSION_UP_TO)
 
 
-class Room:
+class ExpansionBudget:
     """What a pickle of ``size`` bytes may still expand to.
 
     A few bytes can name a large object again, or stretch a tensor, so each use counts in full.
     """
 
     def __init__(self, size: int) -> None:
-        self.left = room(size)
+        self.left = max_expanded(size)
 
     def take(self, value: Any) -> None:
         self.left -= OBJECT
@@ -83,7 +83,7 @@ def open_zip(source: str | IO[bytes], what: str, size: int) -> zipfile.ZipFile:
         raise InputError(
             f'{what} is encrypted, or compressed by a method other than deflate. Unpack it first.'
         )
-    if (expanded := sum(info.file_size for info in infos)) > room(size):
+    if (expanded := sum(info.file_size for info in infos)) > max_expanded(size):
         raise InputError(
             f'{what} expands to {expanded:,} bytes, over the limit of {MAX_EXPANSION} times '
             'its size. If you trust it, unpack it first.'

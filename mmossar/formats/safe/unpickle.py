@@ -14,7 +14,7 @@ from typing import IO, Any, ClassVar
 
 import numpy as np
 
-from mmossar.formats.safe.bounded import Room
+from mmossar.formats.safe.bounded import ExpansionBudget
 from mmossar.utils.errors import InputError
 
 
@@ -76,7 +76,7 @@ class _Opcodes(dict):
 def _making_a_tuple(load: Callable) -> Callable:
     def weighed(self: '_Unpickler') -> None:
         load(self)
-        self.room.take(self.stack[-1])
+        self.budget.take(self.stack[-1])
 
     return weighed
 
@@ -102,7 +102,7 @@ class _Unpickler(pickle._Unpickler):
             read=lambda n: stream.read(min(n, size)), readline=stream.readline
         )
         super().__init__(bounded, encoding='latin1')
-        self.room = Room(size)
+        self.budget = ExpansionBudget(size)
 
     def load_bytearray8(self) -> None:
         """Take memory for the bytes that are there, not for those announced."""
@@ -136,7 +136,7 @@ def load(stream: IO[bytes], size: int) -> Any:
     unpickler = _Unpickler(stream, size)
     try:
         content = unpickler.load()
-        unpickler.room.take(content)
+        unpickler.budget.take(content)
     except (InputError, OSError):
         raise
     except Exception as error:  # A pickle is a program, and a damaged one fails in any way.
