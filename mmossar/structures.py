@@ -6,8 +6,9 @@ K known classes.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -36,7 +37,7 @@ class Batch:
         lengths: Each clip's frames before padding, [N].
         present: Which person slots hold anybody, [N, M]. It stays on the host.
         labels: Known classes from 0, or ``UNKNOWN``, [N].
-        ids: Each clip's place in its store, [N]. It stays on the host.
+        ids: Each clip's index in its store, [N]. It stays on the host.
         total: The clips in this step on all ranks together.
         target: In a step of an adaptation method, the target domain's clips, with no labels.
         twin: The same clips augmented a second time, for a method that asks for it.
@@ -101,6 +102,18 @@ class Outputs:
         )
 
 
+class Verdicts(NamedTuple):
+    """For each clip: its label (-1 for unknown), its predicted class and its score.
+
+    A clip under the ``threshold`` is called unknown. Only a run with a rule for it has one.
+    """
+
+    labels: np.ndarray
+    classes: np.ndarray
+    scores: np.ndarray
+    threshold: float | None = None
+
+
 @dataclass(frozen=True)
 class Epoch:
     """Given to every part of a network that has a ``start_epoch`` method.
@@ -111,7 +124,7 @@ class Epoch:
         index: The epoch about to start, from 0.
         total: The epochs in a stage.
         labels: The label of each training clip.
-        embed: Runs a recognizer in evaluation mode on the training clips at these places.
+        embed: Runs a recognizer in evaluation mode on the training clips at these indices.
         embed_target: The same, on all the unlabelled target clips.
         stage: The stage of training, from 0. Most methods have one.
         target_ids: The ``Batch.ids`` of the clips that ``embed_target`` runs on, in its order.

@@ -23,7 +23,7 @@ def each_part(store, folder):
     found = {}
     for method, backbone in PARTS:
         cfg = tiny.config(store, folder / f'{method}-{backbone}', method, backbone)
-        experiment, network, _ = set_up(cfg, False, dist.get_world_size())
+        network, _ = set_up(experiment := resolve(cfg), False, dist.get_world_size())
         Runner(experiment, network, Path(cfg.work_dir), 'pytorch').train()
         found[method, backbone] = network.state_dict()
     return found

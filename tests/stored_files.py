@@ -87,7 +87,7 @@ def use_model(folder):
     model = mmossar.load(folder / 'actions.mmossar')
     clips = list(np.load(folder / 'clips.npz').values())
     answers = [[each.label, each.nearest, each.score] for each in model.predict(clips)]
-    by_weights = Ensemble.of_model(model).judge([clip[None] for clip in clips]).scores.tolist()
+    by_weights = Ensemble.of_model(model).predict([clip[None] for clip in clips]).scores.tolist()
     return dict(answers=answers, by_weights=by_weights, threshold=model.threshold)
 
 

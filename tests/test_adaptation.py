@@ -238,7 +238,7 @@ def test_a_class_that_matches_no_clip_is_refused_unless_it_is_said_to_be_absent(
 
 @pytest.mark.parametrize('stored', [int, str])
 @pytest.mark.parametrize('named', [int, str])
-def test_a_number_is_one_label_as_text_too_and_is_not_taken_for_a_place(stored, named, tmp_path):
+def test_a_number_is_one_label_as_text_too_and_is_not_taken_for_an_index(stored, named, tmp_path):
     places = {name: stored(k) for k, name in enumerate(ACTIONS)}
     clips = (replace(clip, label=places[clip.label]) for clip in synthetic_clips(2, 1))
     cfg = tiny.config(write_store(tmp_path / 'numbered', clips, LAYOUT).path, tmp_path, 'dann')
@@ -248,7 +248,7 @@ def test_a_number_is_one_label_as_text_too_and_is_not_taken_for_a_place(stored, 
     assert data.test.labels.tolist() == [-1, 0, 1] + [-1] * 9
 
 
-def test_the_side_held_needs_a_known_clip(config, tmp_path):
+def test_the_subset_held_needs_a_known_clip(config, tmp_path):
     def strange(clip):
         return replace(clip, subsets=('odd',)) if clip.label == 'stretch' else clip
 
@@ -287,7 +287,7 @@ def test_only_the_target_may_lack_labels(config, tmp_path):
     data = resolve(config('dann', target=store.path)).data
 
     assert len(data.target) == 24
-    with pytest.raises(InputError, match='has no label, which the side `test` needs'):
+    with pytest.raises(InputError, match='has no label, which the subset `test` needs'):
         len(data.test)
 
 
@@ -327,7 +327,7 @@ def test_a_run_remembers_the_clips_that_its_starting_weights_saw(config):
     assert set(Checkpoint.load(start['load_from']).clips) < set(Checkpoint.load(final).clips)
 
 
-def test_each_rule_sets_the_threshold_from_its_own_side(config, motions):
+def test_each_rule_sets_the_threshold_from_its_own_subset(config, motions):
     held = {'data.protocols.move.held': 'old:test'}
     cfg = config('source_only', options={**held, 'method.head.std': 1, 'optim_wrapper': ADAM})
     final = train(cfg)

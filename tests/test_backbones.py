@@ -15,7 +15,6 @@ from torch.nn import functional as F
 from torch.testing import assert_close
 
 from mmossar.engine.config import fragment, shipped
-from mmossar.kinds import SKELETONS
 from mmossar.models.backbones import ctrgcn
 from mmossar.models.backbones.layers import Temporal
 from mmossar.models.backbones.norm import Copies, Norm
@@ -30,7 +29,7 @@ PUBLISHED = ['CTRGCN', 'HDGCN', 'Hyperformer', 'STGCNPP']
 ARMS = Layout(['neck', 'left_elbow', 'left_hand', 'right_elbow', 'right_hand'], [0, 0, 1, 0, 3])
 EXACT = dict(atol=1e-9, rtol=1e-9)
 
-every_backbone = pytest.mark.parametrize('name', taking(SKELETONS, BACKBONES))
+every_backbone = pytest.mark.parametrize('name', taking('skeletons', BACKBONES))
 published = pytest.mark.parametrize('name', PUBLISHED)
 written_plainly = pytest.mark.parametrize('name', ['CTRGCN', 'STGCNPP'])
 derandomized = settings(derandomize=True, deadline=None, max_examples=40)

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 from rawfiles import write_dataset
 
-from mmossar.datasets.openset import OpenSetData
 from mmossar.datasets.prepare import prepare
+from mmossar.datasets.protocols import open_set_data
 from mmossar.structures import UNKNOWN
 
 FOLDER = Path(__file__).parents[1] / 'configs/_base_/datasets'
@@ -26,11 +26,11 @@ def fragment(name):
 
 def every_cell(data):
     for protocol, split in itertools.product(data['protocols'], data['splits']):
-        yield protocol, split, OpenSetData(**data | dict(protocol=protocol, split=split))
+        yield protocol, split, open_set_data(**data | dict(protocol=protocol, split=split))
 
 
-def check_sides(cell):
-    store, train, test = cell.store, cell.train, cell.test
+def check_subsets(cell):
+    store, train, test = cell.train.store, cell.train, cell.test
     known = list(range(len(cell.known)))
 
     assert sorted(set(train.labels)) == known
@@ -48,12 +48,14 @@ def test_every_protocol_and_split_opens_from_raw_files(name, tmp_path, monkeypat
     write_dataset(name, tmp_path / name, frames=2)
 
     for protocol, split, cell in every_cell(fragment(name)):
-        check_sides(cell)
+        check_subsets(cell)
         sizes = (8, 11) if (name, protocol) == ('smarthome', 'cv') else SIZES[name]
         sizes = (10, 50) if split.startswith('ten') else sizes
         assert (len(cell.train), len(cell.test)) == (2 * sizes[0], 2 * sum(sizes))
         if (name, protocol) != ('ntu120', 'cv'):  # which divides by setup
-            apart = np.array(cell.store.subjects if protocol == 'cs' else cell.store.views)
+            apart = np.array(
+                cell.train.store.subjects if protocol == 'cs' else cell.train.store.views
+            )
             assert not set(apart[cell.train.ids]) & set(apart[cell.test.ids])
 
 
@@ -72,7 +74,7 @@ def as_npz(store, folder):
         row[: clip.shape[1], : len(clip)] = clip.swapaxes(0, 1)
     x, y = poses.reshape(len(store), 4, 150), np.eye(60)[store.labels]
     for stem, protocol in dict(NTU60_CS='xsub', NTU60_CV='xview').items():
-        train, test = (store.subsets[f'{protocol}_{side}'] for side in ('train', 'val'))
+        train, test = (store.subsets[f'{protocol}_{subset}'] for subset in ('train', 'val'))
         np.savez(folder / stem, x_train=x[train], y_train=y[train], x_test=x[test], y_test=y[test])
 
 
@@ -82,9 +84,11 @@ def test_converted_ntu_gives_the_batches_of_the_raw_files(convert, tmp_path):
     (tmp_path / 'converted').mkdir()
     convert(raw, tmp_path / 'converted')
 
-    for protocol, side in itertools.product(['cs', 'cv'], ['train', 'test']):
+    for protocol, subset in itertools.product(['cs', 'cv'], ['train', 'test']):
         found, expected = (
-            getattr(OpenSetData(**fragment('ntu60') | dict(store=path, protocol=protocol)), side)
+            getattr(
+                open_set_data(**fragment('ntu60') | dict(store=path, protocol=protocol)), subset
+            )
             for path in (tmp_path / 'converted', raw.path)
         )
         assert np.array_equal(found.labels, expected.labels)
@@ -116,9 +120,9 @@ def test_splits_equal_the_reference_lists(name, shared):
 
 
 @pytest.mark.parametrize('name', REAL)
-def test_no_real_clip_nor_a_copy_is_on_both_sides(name, shared, tmp_path):
+def test_no_real_clip_nor_a_copy_is_in_both_subsets(name, shared, tmp_path):
     data = fragment(name)
     prepare(shared / 'data' / REAL[name], tmp_path, data['layout'])
 
     for _, _, cell in every_cell(data | dict(store=str(tmp_path))):
-        check_sides(cell)
+        check_subsets(cell)

@@ -30,7 +30,6 @@ from mmossar.datasets.synthetic import LAYOUT
 from mmossar.engine import members
 from mmossar.engine.config import fragment
 from mmossar.engine.ensemble import Ensemble, unlabelled
-from mmossar.engine.resolve import resolve
 from mmossar.engine.training_data import survey
 from mmossar.poses.people import NO_BODY
 from mmossar.registry import SCORERS
@@ -50,7 +49,7 @@ def few():
 
 @pytest.fixture
 def no_training(monkeypatch):
-    monkeypatch.setattr(members, 'train', mock.Mock(side_effect=AssertionError('It trained.')))
+    monkeypatch.setattr(members, 'run', mock.Mock(side_effect=AssertionError('It trained.')))
 
 
 def test_one_clip_is_named_or_rejected_by_the_stored_threshold():
@@ -137,21 +136,19 @@ def test_clips_are_turned_about_their_layouts_vertical():
 
 def test_each_threshold_score_is_by_a_member_that_never_saw_the_person():
     clips, labels, subjects = acted(range(5))
-    train, sides = members.train, []
+    run, folds = members.run, []
 
-    def watched(cfg):
-        data = resolve(cfg).data
-        sides.append(
-            [{int(data.store.subjects[i]) for i in s.ids} for s in (data.train, data.test)]
-        )
-        return train(cfg)
+    def watched(experiment):
+        data = experiment.data
+        folds.append([{subjects[i] for i in each.ids} for each in (data.train, data.test)])
+        return run(experiment)
 
-    with mock.patch.object(members, 'train', watched):
+    with mock.patch.object(members, 'run', watched):
         model = mmossar.fit(clips, labels, LAYOUT, subjects, options=UNTRAINED)
 
     expected, ensemble = [], Ensemble.of_model(model)
     each = ensemble.outputs([clip[None] for clip in clips])
-    for member, outputs, (seen, held) in zip(ensemble.members, each, sides):
+    for member, outputs, (seen, held) in zip(ensemble.members, each, folds):
         assert seen == set(range(5)) - held
         expected += member.scorer(outputs)[1][np.isin(subjects, list(held))].tolist()
     assert len(expected) == len(clips)
@@ -212,10 +209,10 @@ def test_a_fit_leaves_the_process_as_it_was(tmp_path, monkeypatch, capsys):
 
 def test_members_trained_side_by_side_equal_those_trained_in_turn(capfd):
     alone = mmossar.fit(**few(), layout=LAYOUT, options=STEP)
-    train = mock.Mock(wraps=members.train)
+    train = mock.Mock(wraps=members.run)
     with (
         mock.patch.object(members, '_cores', lambda: 2),
-        mock.patch.object(members, 'train', train),
+        mock.patch.object(members, 'run', train),
     ):
         shared = mmossar.fit(**few(), layout=LAYOUT, options=STEP)
     assert train.call_count == 1
@@ -315,11 +312,11 @@ def test_a_part_that_cannot_export_is_refused_before_training(monkeypatch, capfd
             return outputs.logits.mean((1, 2)).digamma()
 
     monkeypatch.setitem(SCORERS.module_dict, 'Gamma', Gamma)
-    train = mock.Mock(wraps=members.train)
-    monkeypatch.setattr(members, 'train', train)
+    train = mock.Mock(wraps=members.run)
+    monkeypatch.setattr(members, 'run', train)
     with pytest.raises(InputError, match=r'no ONNX form.*digamma'):
         mmossar.fit(**few(), layout=LAYOUT, options={'scorer': dict(_delete_=True, type='Gamma')})
-    assert {call.args[0].train_cfg.max_epochs for call in train.call_args_list} == {0}
+    assert {call.args[0].cfg.train_cfg.max_epochs for call in train.call_args_list} == {0}
     assert 'aten::' not in capfd.readouterr().out
 
 

@@ -20,7 +20,6 @@ from mmossar.datasets.store import write_store
 from mmossar.evaluation import open_set_metrics
 from mmossar.formats import Clip, read_clips, read_inputs
 from mmossar.formats.reader import PoseReader
-from mmossar.kinds import SKELETONS
 from mmossar.registry import METRICS, READERS, STREAMS, TRANSFORMS
 from mmossar.structures import Batch
 
@@ -121,7 +120,7 @@ def batches(draw):
     return Batch(poses, lengths, seen.flatten(2).any(2), ids, ids, len(ids))
 
 
-@pytest.mark.parametrize('name', taking(SKELETONS, TRANSFORMS))
+@pytest.mark.parametrize('name', taking('skeletons', TRANSFORMS))
 @examples(15)
 @given(batch=batches(), frames=st.integers(1, 20))
 def test_a_transform_is_finite_and_in_testing_blind_to_the_other_clips(name, batch, frames):

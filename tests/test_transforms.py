@@ -9,14 +9,13 @@ from scipy.spatial.transform import Rotation
 from tiny import taking
 from torch.testing import assert_close
 
-from mmossar.kinds import SKELETONS
 from mmossar.registry import STREAMS, TRANSFORMS
 from mmossar.skeleton import Layout
 from mmossar.structures import Batch
 from mmossar.transforms.spatial import rotations
 from mmossar.utils.errors import InputError
 
-every_transform = pytest.mark.parametrize('name', taking(SKELETONS, TRANSFORMS))
+every_transform = pytest.mark.parametrize('name', taking('skeletons', TRANSFORMS))
 every_stream = pytest.mark.parametrize('name', STREAMS.names())
 either_mode = pytest.mark.parametrize('training', [False, True])
 LAYOUT = Layout(['hip', 'spine', 'head', 'left_hand', 'right_hand'], [1, 1, 1, 2, 2])

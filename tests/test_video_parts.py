@@ -11,7 +11,7 @@ import torch
 from tiny import taking
 from torch.testing import assert_close
 
-from mmossar.kinds import FEATURES, SKELETONS, VIDEO, check_takes, takes
+from mmossar.engine.checks import check_modality, takes
 from mmossar.models.backbones.i3d import I3D
 from mmossar.models.backbones.image import Timm
 from mmossar.registry import BACKBONES, TRANSFORMS
@@ -22,7 +22,7 @@ from mmossar.transforms.frames import Expose, Flip, Jitter, hue
 from mmossar.utils.errors import InputError
 
 FRAME = Layout.of('frame')
-CHANNELS = {VIDEO: 3, FEATURES: 7}
+CHANNELS = {'video': 3, 'features': 7}
 SMALL = dict(I3D=dict(width=0.1), Timm=dict(name='test_resnet', pretrained=False))
 needs_timm = pytest.mark.skipif(
     not importlib.util.find_spec('timm'), reason='timm is not installed'
@@ -47,7 +47,7 @@ def batch_of(poses):
 
 
 def inputs(part):
-    if takes(part) == VIDEO:
+    if takes(part) == 'video':
         return torch.randint(256, (4, 1, 6, 33, 33, 3), dtype=torch.uint8)
     return torch.randn(4, 2, 6, 1, 7)
 
@@ -80,18 +80,23 @@ def test_a_transform_gives_floats_by_the_seed_and_leaves_its_input(name, trainin
     assert changed.poses.dtype == torch.float32 and changed.poses.isfinite().all()
     assert changed.poses.shape[:3] == (*changed.present.shape, changed.lengths[0])
     assert transform(replace(batch, poses=0 * before)).poses.isfinite().all()
-    assert takes(transform) != VIDEO or 0 <= changed.poses.min() < changed.poses.max() <= 1
+    assert takes(transform) != 'video' or 0 <= changed.poses.min() < changed.poses.max() <= 1
 
 
 @pytest.mark.parametrize('registry', [BACKBONES, TRANSFORMS], ids=lambda registry: registry.name)
-def test_every_part_takes_one_kind_and_refuses_the_others(registry):
-    data = {kind: (FRAME, channels) for kind, channels in CHANNELS.items()}
-    data[SKELETONS] = Layout.of('ntu25'), 3
-    for part in map(registry.find, registry.names()):
-        check_takes(part, *data[takes(part)])
-        for other in data.keys() - {takes(part)}:
-            with pytest.raises(InputError, match=f'takes {takes(part)}, but .* holds {other}'):
-                check_takes(part, *data[other])
+def test_every_part_takes_one_modality_and_refuses_the_others(registry):
+    backbones = dict(skeletons='CTRGCN', video='I3D', features='Stored')
+
+    def check(name, modality):
+        if registry is BACKBONES:
+            return check_modality(dict(type=name), {}, modality)
+        return check_modality(dict(type=backbones[modality]), dict(a=dict(type=name)), modality)
+
+    for name in registry.names():
+        check(name, own := takes(registry.find(name)))
+        for other in backbones.keys() - {own}:
+            with pytest.raises(InputError, match=f'takes {own}, but .* holds {other}'):
+                check(name, other)
 
 
 @pytest.mark.parametrize(('transform', 'chance'), [(Jitter(), 0.8), (Flip(), 0.5)])

@@ -17,7 +17,7 @@ from mmossar.datasets.clips import TrainLoader
 from mmossar.datasets.store import ClipStore
 from mmossar.engine.checkpoint import Checkpoint
 from mmossar.engine.config import compose, fragment, read, shipped
-from mmossar.engine.extract import extract as extract_outputs
+from mmossar.engine.inference import infer
 from mmossar.engine.resolve import resolve
 from mmossar.engine.training import train
 from mmossar.registry import DATASETS
@@ -98,7 +98,7 @@ def test_every_adaptation_method_steps_and_scores_on_videos(method, videos, tmp_
 
     stems = [p.grad for name, p in network.named_parameters() if '1a_7x7.conv3d' in name]
     assert any(grad is not None and grad.isfinite().all() and grad.any() for grad in stems)
-    assert extract_outputs(network, data.test[:2]).logits.shape == (2, 1, 2)
+    assert infer(network, data.test[:2]).logits.shape == (2, 1, 2)
 
 
 def test_video_with_no_target_works_with_every_scorer(videos, tmp_path):
@@ -162,7 +162,7 @@ def test_video_needs_no_transform_and_does_not_export(videos, tmp_path, refused)
     bare = {f'backbone.transforms.{name}': None for name in ('jitter', 'flip')}
     cfgs = [config(videos, tmp_path, 'source_only', 'i3d', **each) for each in ({}, bare)]
 
-    usual, plain = (extract_outputs(e.build_model(), e.data.test) for e in map(resolve, cfgs))
+    usual, plain = (infer(e.build_model(), e.data.test) for e in map(resolve, cfgs))
 
     assert plain.features.equal(usual.features)
     assert 'only skeleton' in refused('export', train(cfgs[1]), '--out', tmp_path / 'video.onnx')
@@ -174,7 +174,7 @@ def test_a_grid_tells_one_folders_readings_apart(videos, tmp_path):
 
     digests = find_digests({n: Task(each, {}) for n, each in enumerate(found)}, ())
 
-    assert [digests[each.data.place] for each in found] == [each.data.digest for each in found]
+    assert [digests[each.data.source] for each in found] == [each.data.digest for each in found]
 
 
 def test_a_test_video_is_left_out_of_another_stores_list(few, tmp_path):

@@ -15,11 +15,12 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
+from mmossar.engine.checks import takes
 from mmossar.engine.config import override
 from mmossar.engine.hooks import EpochHook
+from mmossar.engine.resolve import resolve
 from mmossar.engine.runner import Runner
 from mmossar.engine.training import set_up
-from mmossar.kinds import FEATURES, SKELETONS, VIDEO, takes
 from mmossar.registry import BACKBONES, STREAMS, TRANSFORMS
 from mmossar.skeleton import Layout
 from mmossar.structures import Batch, send
@@ -27,7 +28,7 @@ from mmossar.structures import Batch, send
 aten = torch.ops.aten
 METHODS = [*tiny.RECIPES, *(name for name in tiny.ADAPTERS if '_no_' not in name)]  # or ablated
 ONE_BLOCK = {'backbone.widths': [12], 'backbone.strides': [2]}
-SHAPES = {SKELETONS: (2, 2, 8, 25, 3), FEATURES: (2, 2, 8, 1, 3), VIDEO: (2, 1, 8, 32, 32, 3)}
+SHAPES = {'skeletons': (2, 2, 8, 25, 3), 'features': (2, 2, 8, 1, 3), 'video': (2, 1, 8, 32, 32, 3)}
 
 
 class NoCopies(TorchDispatchMode):
@@ -103,7 +104,7 @@ def no_autocast(monkeypatch):
 def take_two_steps(cfg, work_dir):
     """Run the first two steps of each stage on the meta device, with the Runner's hooks."""
     options = {'train_cfg.min_steps': 8, 'method.clip_grad': 1}
-    experiment, network, _ = set_up(override(cfg, options), False, 1)
+    network, _ = set_up(experiment := resolve(override(cfg, options)), False, 1)
     for stage in range(network.stages):
         runner = Runner(experiment, network.to('meta'), work_dir, stage=stage)
         network.stage, run_iter = stage, runner.train_loop.run_iter
@@ -137,7 +138,7 @@ def batch_for(part):
 
 
 def build(registry, name, **settings):
-    layout = Layout.of('ntu25' if takes(registry.find(name)) == SKELETONS else 'frame')
+    layout = Layout.of('ntu25' if takes(registry.find(name)) == 'skeletons' else 'frame')
     context = dict(layout=layout, channels=3, people=2, frames=8, spans=2, seed=0)
     return registry.build(dict(type=name, **settings), **context).to('meta')
 
@@ -152,7 +153,7 @@ def test_no_transform_waits(name):
 
 @pytest.mark.parametrize('name', STREAMS.names())
 def test_no_stream_waits(name):
-    clips, parents = torch.ones(SHAPES[SKELETONS]).to('meta'), torch.arange(25, device='meta')
+    clips, parents = torch.ones(SHAPES['skeletons']).to('meta'), torch.arange(25, device='meta')
     with no_waiting():
         assert STREAMS.find(name)(clips, parents).is_meta
 

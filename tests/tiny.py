@@ -4,9 +4,9 @@ from unittest import mock
 
 from mmossar.datasets.synthetic import data_settings
 from mmossar.engine.checkpoint import LAST, Checkpoint
+from mmossar.engine.checks import takes
 from mmossar.engine.config import compose, fragment, override, shipped
 from mmossar.engine.training import train
-from mmossar.kinds import takes
 from mmossar.registry import RECOGNIZERS
 
 

@@ -2,23 +2,22 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from mmengine import Config
 
-from mmossar.datasets.base import Data
-from mmossar.datasets.store import write_store
+from mmossar.datasets.dataset import Dataset
+from mmossar.datasets.store import MemoryStore
 from mmossar.deploy.package import package
-from mmossar.engine.checkpoint import Checkpoint, load_weights
-from mmossar.engine.config import compose, fragment, override, shipped
-from mmossar.engine.ensemble import Ensemble, Member
+from mmossar.engine.config import fragment, override, shipped
+from mmossar.engine.ensemble import Ensemble
 from mmossar.engine.fit_report import describe_adapted
 from mmossar.engine.members import seeded, train_members
-from mmossar.engine.recipe import DEFAULT, QUIET, Recipe
-from mmossar.engine.resolve import resolve
+from mmossar.engine.recipe import dataset, fragment_of, recipe
+from mmossar.engine.resolve import Experiment, resolve
 from mmossar.engine.sites import Sites, read_sites
 from mmossar.models.adaptation.base import SpanRecognizer
 from mmossar.models.adaptation.neighbours import Neighbourhoods
@@ -55,9 +54,9 @@ def adapt(
         clips, labels: What the model was fitted on, with the clips of any enrolled class.
         unlabelled: The new site's clips, of known and unknown actions: whatever ``predict`` takes.
         layout: That of the new site's clips, if they do not say and it is not the model's.
-        unknown_share: The share of them that shows unknown actions. Estimated if not given.
+        unknown_share: The fraction of them that shows unknown actions. Estimated if not given.
         seed: The same seed, clips and machine give the same model.
-        method, schedule: Fragments, by name or path, in place of the default ones.
+        method, schedule: Fragments, by name or path, instead of the default ones.
         options: Overrides of the config, as in ``{'train_cfg.min_steps': 2000}``.
         verbose: Print what was found, the progress and the report.
     """
@@ -66,21 +65,23 @@ def adapt(
     if unknown_share is not None:
         check_non_negative('The unknown share', unknown_share, below=1)
     start = Ensemble.of_model(model)
-    recipe = _recipe(start, method or METHOD, schedule, options or {}, unknown_share)
+    cfg = _config(start, method or METHOD, schedule, options or {})
+    if unknown_share is not None:
+        rule = dict(type='unknown_share', share=float(unknown_share))
+        cfg = override(cfg, {'scorer.threshold': rule})
     sites = read_sites(model, clips, labels, unlabelled, layout)
     say(sites)
 
-    members = train_members(partial(_configs, start, sites, recipe, seed), recipe, verbose)
+    members = train_members(_experiments(start, sites, model, cfg, seed), verbose)
     ensemble = Ensemble.of_checkpoints(members, model.coords, 'A member')
-    poses = [clip.poses for clip in sites.target]
-    outputs = ensemble.outputs(poses)
+    outputs = ensemble.outputs(sites.target)
     classes, scores, _ = ensemble.decide(outputs)
-    rule, threshold = _threshold(_config(start, recipe), ensemble, outputs, scores)
+    rule_name, threshold = _threshold(cfg, ensemble, outputs, scores)
     report = dict(
-        method=Path(recipe.method).stem,
-        rule=rule,
+        method=Path(method or METHOD).stem,
+        rule=rule_name,
         clips=len(sites.source),
-        target_clips=len(poses),
+        target_clips=len(sites.target),
         left_out=sites.left_out,
         found=classes[scores >= threshold].bincount(minlength=len(model.labels)).tolist(),
         rejected=float((scores < threshold).double().mean()),
@@ -92,29 +93,9 @@ def adapt(
         report=report,
         training=dict(adapted=True),
     )
-    adapted = package(ensemble, manifest, poses)
+    adapted = package(ensemble, manifest, sites.target)
     say(describe_adapted(adapted.manifest))
     return adapted
-
-
-def _recipe(
-    start: Ensemble,
-    method: str,
-    schedule: str | None,
-    options: Mapping[str, Any],
-    unknown_share: float | None,
-) -> Recipe:
-    if not _adapts(method):
-        raise InputError(
-            f'{method} is not an adaptation method. Choose from: '
-            f'{", ".join(filter(_adapts, shipped("_base_/methods")))}.'
-        )
-    if unknown_share is not None:
-        rule = dict(type='unknown_share', share=float(unknown_share))
-        options = {**options, 'scorer.threshold': rule}
-    # The backbone's fragment only chooses the schedule: the model's own settings replace it.
-    is_default = start.settings['model']['backbone']['type'] == 'Tempo'
-    return Recipe.choose(method, DEFAULT if is_default else 'ctrgcn_small', schedule, options)
 
 
 def _adapts(method: str) -> bool:
@@ -122,48 +103,38 @@ def _adapts(method: str) -> bool:
     return kind.adapts or issubclass(kind, SpanRecognizer)
 
 
-def _config(start: Ensemble, recipe: Recipe) -> Config:
-    """The recipe on the model's own backbone and transforms, with data that is yet to be stored."""
-    network, cfg = start.settings['model'], compose(QUIET, **recipe.fragments)
+def _config(
+    start: Ensemble, method: str, schedule: str | None, options: Mapping[str, Any]
+) -> Config:
+    """The method on the model's own backbone and transforms."""
+    if not _adapts(method):
+        raise InputError(
+            f'{method} is not an adaptation method. Choose from: '
+            f'{", ".join(filter(_adapts, shipped("_base_/methods")))}.'
+        )
+    network = start.settings['model']
+    cfg = recipe(method, fragment_of(network['backbone']), schedule)
     cfg.backbone, cfg.transforms = network['backbone'], network['transforms']
-    cfg.data = dict(
-        {key: network[key] for key in ('layout', 'people', 'frames')},
-        type='DomainData',
-        protocol='move',
-        protocols=dict(move=dict(train='old:all', target='new:all', test='unused:all')),
-        split='all',
-    )
+    cfg.data = dict(people=network['people'], frames=network['frames'])
     if issubclass(RECOGNIZERS.part_of(cfg.method), Neighbourhoods):
         cfg.method.update(streams=network['streams'], guide_is_loaded=True)
     else:
-        cfg.data.frames += -cfg.data.frames % Data.spans
-    return override(cfg, recipe.options)
+        cfg.data.frames += -cfg.data.frames % Dataset.spans
+    return override(cfg, options)
 
 
-def _configs(
-    start: Ensemble, sites: Sites, recipe: Recipe, seed: int, folder: Path
-) -> list[Config]:
-    """One network for each of the model's, which guides it; or one alone, from scratch."""
-    cfg = _config(start, recipe)
-    cfg.data.splits = dict(all=dict(known=sorted({clip.label for clip in sites.source})))
-    cfg.data.domains = {}
-    # A protocol must name test clips, though training reads none.
-    for name, clips in dict(old=sites.source, new=sites.target, unused=sites.target[:1]).items():
-        listed = (replace(clip, subsets=('all',)) for clip in clips)
-        store = write_store(folder / name, listed, cfg.data.layout.to_dict())
-        cfg.data.domains[name] = dict(store=str(store.path))
-    if not cfg.method.get('guide_is_loaded'):
-        return seeded(cfg, seed, 1, folder)
-    each = seeded(cfg, seed, len(start.members), folder)
-    return [_guided(own, member) for own, member in zip(each, start.members)]
-
-
-def _guided(cfg: Config, member: Member) -> Config:
-    experiment, path = resolve(cfg), Path(f'{cfg.work_dir}.pth')
-    network: Any = experiment.build_model()
-    load_weights(network.guide.backbones, member.network.backbones.state_dict(), 'The model')
-    Checkpoint(experiment.training, experiment.model, '', 0, network.state_dict(), []).save(path)
-    return override(cfg, dict(load_from=str(path)))
+def _experiments(
+    start: Ensemble, sites: Sites, model: Model, cfg: Config, seed: int
+) -> list[Experiment]:
+    """One network for each of the model's, which is its teacher; or one alone, from scratch."""
+    store = MemoryStore([*sites.source, *sites.target], model.layout, sites.classes)
+    train, target = np.split(np.arange(len(store)), [len(sites.source)])
+    data = dataset(cfg, store, range(len(model.labels)), train=train, target=target)
+    starts: list[dict[str, torch.Tensor]] = [{}]
+    if cfg.method.get('guide_is_loaded'):
+        starts = [m.network.backbones.state_dict(prefix='guide.backbones.') for m in start.members]
+    configs = seeded(cfg, seed, len(starts))
+    return [replace(resolve(own, data), start=weights) for own, weights in zip(configs, starts)]
 
 
 def _threshold(

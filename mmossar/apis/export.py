@@ -8,7 +8,9 @@ import numpy as np
 
 from mmossar.deploy.package import package
 from mmossar.engine.checkpoint import Checkpoint
+from mmossar.engine.checks import takes
 from mmossar.engine.ensemble import Ensemble
+from mmossar.registry import BACKBONES
 from mmossar.runtime import Model, load
 from mmossar.scorers.thresholds import source_rate
 from mmossar.skeleton import Layout
@@ -92,7 +94,7 @@ def _from_checkpoint(path: Path) -> tuple[Ensemble, dict[str, Any]]:
     if not found.scorer:
         raise InputError(f'{path} is from a run that has not finished. Export its final.pth.')
     layout = Layout.of(found.model['layout'])
-    if layout == Layout.of('frame'):
+    if takes(BACKBONES.part_of(found.model['backbone'])) != 'skeletons':
         raise InputError(
             f'{path} takes video or stored features, and only skeleton networks export. '
             'Run it with `mmossar test`.'

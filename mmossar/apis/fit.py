@@ -1,14 +1,17 @@
 """From labelled clips to a calibrated model."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
+from mmengine import Config
+
 from mmossar.deploy.package import package
+from mmossar.engine.checks import has_custom_parts
+from mmossar.engine.config import override
 from mmossar.engine.crossfit import cross_fit
 from mmossar.engine.fit_report import describe_folds, describe_report, make_report
 from mmossar.engine.folds import Folds, make_folds
-from mmossar.engine.recipe import Recipe
+from mmossar.engine.recipe import FRAMES, recipe
 from mmossar.engine.training_data import Survey, survey
 from mmossar.poses.clip import MAX_PEOPLE
 from mmossar.runtime import Model
@@ -42,9 +45,9 @@ def fit(
         labels: A string or a number for each clip.
         layout: The joints: a ``Layout``, or a name such as ``'coco17'``.
         groups: Who acts in each clip, or which recording it is from. Guessed if not given.
-        accept: The share of known actions by new people that the model should accept.
+        accept: The fraction of known actions by new people that the model should accept.
         seed: The same seed, clips and machine give the same model.
-        method, backbone, schedule: Fragments, by name or path, in place of the default recipe's.
+        method, backbone, schedule: Fragments, by name or path, instead of the default recipe's.
         people: How many people the model watches. By default two if a class shows two, else one.
         options: Overrides of the config, as in ``{'train_cfg.min_steps': 2000}``.
         verbose: Print what was found, the progress and the report.
@@ -60,26 +63,28 @@ def fit(
     check_calibration_size(int(folds.held_out.sum()), accept)
     say(describe_folds(data, folds))
 
-    recipe = Recipe.choose(method, backbone, schedule, options)
-    if not recipe.is_shipped:
-        _rehearse(data, folds, recipe)
-    fitted = cross_fit(data, folds, recipe, seed, verbose)
-    scores = sorted(fitted.scores.tolist())
+    cfg = recipe(method, backbone, schedule)
+    cfg.data = dict(people=data.people, frames=FRAMES)
+    cfg = override(cfg, options or {})
+    if has_custom_parts(cfg):
+        _check_exportable(data, folds, cfg)
+    ensemble, held_out = cross_fit(data, folds, cfg, seed, verbose)
+    scores = sorted(held_out.scores.tolist())
     manifest = dict(
         labels=data.labels,
         window=min(data.window, MAX_WINDOW),
         threshold=source_rate(scores, accept),
         accept=float(str(accept)),
-        report=make_report(data, folds, fitted.classes),
+        report=make_report(data, folds, held_out),
         training=dict(held_out_scores=scores),
     )
-    model = package(fitted.ensemble, manifest, [clip.poses for clip in data.clips])
+    model = package(ensemble, manifest, [clip.poses for clip in data.clips])
     say(describe_report(model.manifest))
     return model
 
 
-def _rehearse(data: Survey, folds: Folds, recipe: Recipe) -> None:
+def _check_exportable(data: Survey, folds: Folds, cfg: Config) -> None:
     """Export a user's own parts untrained, so that one which cannot export costs no training."""
-    untrained = replace(recipe, options={**recipe.options, 'train_cfg.max_epochs': 0})
-    fitted = cross_fit(data, folds, untrained, seed=0, verbose=False)
-    package(fitted.ensemble, dict(labels=data.labels, window=1))
+    untrained = override(cfg, {'train_cfg.max_epochs': 0})
+    ensemble, _ = cross_fit(data, folds, untrained, seed=0, verbose=False)
+    package(ensemble, dict(labels=data.labels, window=1))

@@ -32,8 +32,8 @@ def keys_of(task: Task, digest: str | None) -> Keys:
     data, cfg = task.experiment.data, task.experiment.cfg
     files = map(Path, [*as_list(cfg.get('load_from')), *as_list(cfg.get('official_weights'))])
     starts = [_file_hash(path, path.stat().st_mtime_ns) for path in files]
-    training = _hash(task.experiment.training, data.sides, digest, *starts)
-    return Keys(training, _hash(training, task.scorer, data.classes_in_play))
+    training = _hash(task.experiment.training, data.protocol, digest, *starts)
+    return Keys(training, _hash(training, task.scorer, data.test_settings))
 
 
 @functools.cache
@@ -91,7 +91,7 @@ class Job:
         cfg = Config(self.cfg, format_python_code=False)
         experiment = resolve(override(cfg, dict(work_dir=str(self.log.parent))))
         if experiment.data.digest != self.digest:
-            raise InputError(f'{experiment.data.place} has changed. Run the grid again.')
+            raise InputError(f'{experiment.data.source} has changed. Run the grid again.')
         checkpoint = train(experiment.cfg, resume=True)
         names, actions = experiment.data.actions()
         places = np.sort(np.random.default_rng(0).permutation(len(actions))[:EMBEDDED_CLIPS])
@@ -121,7 +121,7 @@ def gather_jobs(
     """Group the cells that share a training. ``digests`` has each store's, by its place."""
     jobs: dict[str, Job] = {}
     for cell, task in tasks.items():
-        digest = digests[task.experiment.data.place]
+        digest = digests[task.experiment.data.source]
         keys = keys_of(task, digest)
         if keys.training not in jobs:
             jobs[keys.training] = Job(results, plain(task.experiment.cfg.to_dict()), digest)

@@ -28,9 +28,10 @@ def select(tasks: Mapping[Cell, Task], only: Mapping[str, Collection[str]]) -> d
 
 def find_digests(tasks: Mapping[Cell, Task], needed: Collection[Cell]) -> dict[str, str | None]:
     """Each store's digest, by path. It is None for a missing store that no ``needed`` cell uses."""
-    paths = {tasks[cell].experiment.data.place for cell in needed}
+    paths = {tasks[cell].experiment.data.source for cell in needed}
     digests: dict[str, str | None] = {}
-    for path, data in {t.experiment.data.place: t.experiment.data for t in tasks.values()}.items():
+    datasets = {task.experiment.data.source: task.experiment.data for task in tasks.values()}
+    for path, data in datasets.items():
         try:
             digests[path] = data.digest
         except InputError:
@@ -60,7 +61,7 @@ def run_grid(
     digests = find_digests(tasks, chosen)
     index, earlier = {}, results.index()
     for cell, task in tasks.items():
-        digest = digests[task.experiment.data.place]
+        digest = digests[task.experiment.data.source]
         # A data set that is not on this machine leaves its cells as they are.
         index[cell] = earlier[cell] if not digest and cell in earlier else keys_of(task, digest)
     results.update_index(index)

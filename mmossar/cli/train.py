@@ -34,10 +34,11 @@ def _train(args: Namespace) -> None:
     cfg = override(read(args.config), pairs(args.cfg_options) | flags)
 
     from mmossar.engine.launch import check_gpus
+    from mmossar.engine.resolve import resolve
     from mmossar.engine.training import set_up, train
 
     if args.check is not None:
         check_gpus(args.check)
-        set_up(cfg, args.resume, args.check)
+        set_up(resolve(cfg), args.resume, args.check)
         return
     train(cfg, args.resume, args.launcher)

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from mmengine import dist
 
-from mmossar.datasets.store import ClipStore
+from mmossar.formats.store import ClipStore
 from mmossar.skeleton import Layout
 from mmossar.skeleton.convert import convert
 from mmossar.structures import Batch
@@ -20,7 +20,7 @@ class Clips:
 
     Attributes:
         store: Where the poses, features or videos are.
-        ids: Each clip's place in the store, [N].
+        ids: Each clip's index in the store, [N].
         labels: Known classes from 0, or ``UNKNOWN``, [N].
         people: The person slots in a batch. A clip's further people are left out.
         layout: The layout of a batch, if it may not be the store's.
@@ -37,8 +37,8 @@ class Clips:
     def __len__(self) -> int:
         return len(self.ids)
 
-    def __getitem__(self, places: Any) -> 'Clips':
-        return replace(self, ids=self.ids[places], labels=self.labels[places])
+    def __getitem__(self, rows: Any) -> 'Clips':
+        return replace(self, ids=self.ids[rows], labels=self.labels[rows])
 
     @property
     def metainfo(self) -> dict[str, str]:
@@ -61,7 +61,7 @@ class Clips:
         return [store.rows[clip].segment for clip in self.ids]
 
     def batch(self, total: int | None = None) -> Batch:
-        """Gather all these clips, as one rank's share of a step of ``total`` clips."""
+        """Gather all these clips, as one rank's shard of a step of ``total`` clips."""
         if isinstance(self.store, ClipStore):
             poses, lengths, present = self._padded()
         else:
@@ -76,7 +76,7 @@ class Clips:
     def _padded(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         store, lengths = self.store, self.store.lengths[self.ids]
         # The slots of stored features hold views, all of which the transforms may draw.
-        slots = store.people.max() if store.layout.name == 'frame' else self.people
+        slots = store.people.max() if store.modality == 'features' else self.people
         frame = len(store.layout.joints), store.coords
         poses = np.zeros((len(self), slots, lengths.max(), *frame), np.float32)
         for row, clip in zip(poses, self.ids):
@@ -88,7 +88,7 @@ class Clips:
 
 
 class TrainLoader:
-    """Shuffled steps of ``batch_size`` clips, shared among the ranks. The remainder is dropped.
+    """Shuffled steps of ``batch_size`` clips, sharded over the ranks. The remainder is dropped.
 
     An epoch is one pass, or goes on through further shuffles until it has ``min_steps`` steps.
     With a ``target``, each step has as many of its clips too, and a pass is over the longer list.

@@ -1,6 +1,7 @@
 """Writing a clip store. Renaming its index into place is the one step that switches to it."""
 
 import hashlib
+import itertools
 import json
 import os
 import sys
@@ -12,10 +13,11 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+import numpy as np
 from filelock import FileLock, Timeout
 
 from mmossar import __version__
-from mmossar.datasets.journal import Draft, Row
+from mmossar.datasets.journal import Draft, Row, encode
 from mmossar.formats.store import INDEX, VERSION, ClipStore, Index, Modality, poses_name
 from mmossar.poses.clip import Clip, check_layout
 from mmossar.skeleton import Layout
@@ -27,6 +29,23 @@ LOCK, POSES, JOURNAL = '.store.lock', '.poses.partial', '.journal.partial'
 OWN_FILES = ('poses-' + '[0-9a-f]' * 16 + '.f32', POSES, JOURNAL, f'.{INDEX}.*.partial')
 COLUMNS = ('names', 'labels', 'subjects', 'views', 'people', 'lengths', 'originals')
 HASHED_LAYOUT = ('joints', 'parents', 'pairs', 'dims', 'tree', 'name')
+
+
+class MemoryStore(ClipStore):
+    """Poses [M, T, V, C] as a store that is never written, so a killed process leaves no copy."""
+
+    __reduce__ = object.__reduce__
+
+    def __init__(self, poses: Iterable[np.ndarray], layout: Layout, labels: Any = ()) -> None:
+        pairs = enumerate(itertools.zip_longest(poses, labels))
+        rows, self._clips = zip(*(encode(Clip(str(index), *pair)) for index, pair in pairs))
+        self.path = Path('memory')
+        self._load_index(_index(rows, layout, 'skeletons', None))
+        if self.skipped:
+            raise InputError(f'A clip has no poses. {describe_skipped(self.skipped)}')
+
+    def __getitem__(self, index: int) -> np.ndarray:
+        return self._clips[index]
 
 
 def is_store(path: Path) -> bool:

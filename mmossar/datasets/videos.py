@@ -15,6 +15,7 @@ from mmossar.datasets.frames import Segment, by_span
 from mmossar.datasets.lists import Row, find_lists, read_list
 from mmossar.datasets.paths import locate
 from mmossar.datasets.store import JOURNAL, ClipStore, is_store
+from mmossar.formats.store import Modality
 from mmossar.poses.clip import check_layout
 from mmossar.skeleton import Layout
 from mmossar.utils.checks import check_int_range, check_positive_int
@@ -113,6 +114,10 @@ class VideoStore:
         if first.path.exists() and not any(first.path.glob('*.[tT]7')):
             return 3
         return Segment(first.path).read(lambda _: np.zeros(1, int), 1, 1).shape[-1]
+
+    @property
+    def modality(self) -> Modality:
+        return 'video' if self.coords == 3 else 'features'
 
     def read(self, index: int, choose: Callable[[int], np.ndarray] | None = None) -> np.ndarray:
         """One clip, as ``Segment.read`` gives it. ``choose`` replaces COLOSEO's sampling."""

@@ -47,9 +47,11 @@ class OneClip(nn.Module):
 
     def forward(self, keypoints: Tensor) -> tuple[Tensor, ...]:
         batch, usable = self.transformed(keypoints)
-        answers = self.ensemble(replace(batch, poses=batch.poses.reshape(self.shape)))
-        scores = torch.where(usable, answers.scores, NO_POSE)
-        return answers.classes[0], scores[0], usable[0], answers.features[0]
+        classes, scores, features = self.ensemble(
+            replace(batch, poses=batch.poses.reshape(self.shape))
+        )
+        scores = torch.where(usable, scores, NO_POSE)
+        return classes[0], scores[0], usable[0], features[0]
 
 
 def build_graph(ensemble: Ensemble, manifest: Mapping[str, Any]) -> bytes:

@@ -49,16 +49,16 @@ def check_graph(
     retakes = map(_retake, clips[:: len(clips) // 8 + 1])
     usable = [poses for poses in retakes if not require_body(as_clip(poses, layout)).skip]
     clips = [*probes(layout, ensemble.people), *usable]
-    expected = ensemble.judge([as_clip(poses, layout).poses for poses in clips])
+    expected = ensemble.predict([as_clip(poses, layout).poses for poses in clips])
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = torch.get_num_threads(), 4
     session = onnxruntime.InferenceSession(graph, options, ['CPUExecutionProvider'])
     parts = [rows for rows in np.split(np.arange(len(clips)), np.cumsum(BATCHES)) if len(rows)]
     found = [session.run(['class', 'score'], {INPUT: pad([clips[i] for i in p])}) for p in parts]
     classes, scores = map(np.concatenate, zip(*found))
-    wanted = expected.scores.numpy()
+    wanted = expected.scores
     gap = float((np.abs(scores - wanted) / np.maximum(np.abs(wanted), 1)).max())
-    others = int((classes != expected.classes.numpy()).sum())
+    others = int((classes != expected.classes).sum())
     if others or not gap <= TOLERANCE:
         raise InputError(
             f'The ONNX graph does not answer as torch does: scores differ by up to {gap:.2g} '

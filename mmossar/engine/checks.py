@@ -1,8 +1,8 @@
-"""Check what a config gives to mmengine, which would find a fault late and with a traceback."""
+"""Check a config before mmengine or a network would, which is late and with a traceback."""
 
 import inspect
 import logging
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from mmengine import Config
@@ -10,7 +10,9 @@ from mmengine.registry import HOOKS, OPTIM_WRAPPERS, OPTIMIZERS, PARAM_SCHEDULER
 from mmengine.runner import EpochBasedTrainLoop, set_random_seed
 from mmengine.utils import import_modules_from_strings
 
-from mmossar.engine import hooks, schedulers  # noqa: F401 (registers them)
+from mmossar.engine import hooks, optim  # noqa: F401 (registers them)
+from mmossar.formats.store import Modality
+from mmossar.registry import BACKBONES, KINDS, TRANSFORMS
 from mmossar.utils.checks import check_non_negative, check_positive_int
 from mmossar.utils.errors import InputError
 
@@ -23,6 +25,12 @@ FRAGMENTS = dict(
 DICTS = (
     *('data', 'backbone', 'method', 'scorer', 'condition', 'transforms', 'randomness'),
     *('train_cfg', 'optim_wrapper', 'default_hooks', 'custom_imports'),
+)
+LIBRARIES = 'mmossar', 'mmengine', 'torch'
+REMEDIES = dict(
+    skeletons='Choose a skeleton backbone, such as ctrgcn.',
+    video='Choose the backbone i3d or resnet18, or run `mmossar extract` first.',
+    features='Choose the backbone stored.',
 )
 
 
@@ -66,6 +74,42 @@ def check_config(cfg: Config) -> None:
     _check_parts('param_scheduler', PARAM_SCHEDULERS, cfg.get('param_scheduler'))
     _check_parts('default_hooks', HOOKS, list(cfg.get('default_hooks', {}).values()))
     _check_parts('custom_hooks', HOOKS, cfg.get('custom_hooks'))
+
+
+def takes(part: Any) -> Modality:
+    """The modality that a backbone or a transform declares, which may be any ``nn.Module``."""
+    return getattr(part, 'takes', 'skeletons')
+
+
+def check_modality(
+    backbone: Mapping[str, Any], transforms: Mapping[str, Any], modality: Modality
+) -> None:
+    """Refuse a backbone or a transform that is made for another modality."""
+    steps = map(TRANSFORMS.part_of, filter(None, transforms.values()))
+    for part in BACKBONES.part_of(backbone), *steps:
+        if takes(part) != modality:
+            raise InputError(
+                f'{part.__name__} takes {takes(part)}, but the data holds {modality}. '
+                + REMEDIES[modality]
+            )
+
+
+def has_custom_parts(cfg: Config) -> bool:
+    """Whether a config names a registered part that mmossar and its libraries do not define."""
+    named = {text.rpartition('.')[2].lower() for text in _texts(cfg.to_dict())}
+    return any(
+        name.lower() in named and part.__module__.partition('.')[0] not in LIBRARIES
+        for registry in (*KINDS.values(), HOOKS, OPTIM_WRAPPERS, OPTIMIZERS, PARAM_SCHEDULERS)
+        for name, part in registry.module_dict.items()
+    )
+
+
+def _texts(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list | tuple):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from _texts(each)
 
 
 def as_list(parts: Any) -> list[Any]:

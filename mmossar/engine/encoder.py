@@ -9,8 +9,8 @@ import numpy as np
 import torch
 
 from mmossar.datasets.videos import VideoStore
+from mmossar.engine.checks import check_modality
 from mmossar.engine.launch import get_device
-from mmossar.kinds import VIDEO, check_network_takes, takes
 from mmossar.models.preprocessor import Preprocessor
 from mmossar.models.protocols import Pretrained
 from mmossar.registry import BACKBONES
@@ -25,14 +25,14 @@ class Encoder:
     ) -> None:
         settings = dict(settings)
         transforms = settings.pop('transforms', None) or {}
-        check_network_takes(settings, transforms, videos.layout, videos.coords)
+        check_modality(settings, transforms, videos.modality)
         context = dict(layout=videos.layout, channels=videos.coords, people=1, spans=steps, seed=0)
         torch.manual_seed(0)
         self.backbone = BACKBONES.build(settings, **context)
         if isinstance(self.backbone, Pretrained):
             self.backbone.init_weights()
         self.backbone.to(get_device()).eval()
-        rgb = takes(self.backbone) == VIDEO
+        rgb = videos.modality == 'video'
         self.transforms = Preprocessor(transforms if rgb else {}, **context).to(get_device())
         self.steps, self.views = steps, views if rgb else 1
         self.frames = steps * getattr(self.backbone, 'step_frames', 1)

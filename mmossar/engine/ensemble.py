@@ -1,30 +1,24 @@
 """A model's networks and scorers in torch: what the graph is made from, and checked against."""
 
 import io
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from mmossar.datasets.clips import Clips
+from mmossar.datasets.store import MemoryStore
 from mmossar.datasets.tensors import load_tensors
 from mmossar.engine.checkpoint import Checkpoint, load_weights
-from mmossar.poses.clip import clean
+from mmossar.engine.inference import infer
 from mmossar.registry import RECOGNIZERS, SCORERS
 from mmossar.runtime import Model
-from mmossar.runtime.graph import batches, pad
-from mmossar.structures import UNKNOWN, Batch, Outputs
+from mmossar.skeleton import Layout
+from mmossar.structures import UNKNOWN, Batch, Outputs, Verdicts
 from mmossar.utils.errors import InputError
-
-
-class Answers(NamedTuple):
-    """Each clip's nearest class [N], its familiarity [N] and its unit features [N, F]."""
-
-    classes: Tensor
-    scores: Tensor
-    features: Tensor
 
 
 class Member(nn.Module):
@@ -107,30 +101,27 @@ class Ensemble(nn.Module):
     def transform(self, batch: Batch) -> Batch:
         return self.members[0].network.data_preprocessor.transforms(batch)
 
-    def forward(self, batch: Batch) -> Answers:
-        """Answer for a transformed batch."""
+    def forward(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
+        """Each clip's class [N], familiarity [N] and unit features [N, F], once transformed."""
         return self.decide([member(batch) for member in self.members])
 
-    def decide(self, outputs: Sequence[Outputs]) -> Answers:
-        """Join the members' verdicts. Where they name different classes, the majority wins."""
+    def decide(self, outputs: Sequence[Outputs]) -> tuple[Tensor, Tensor, Tensor]:
+        """Combine the members' outputs. Where they name different classes, the majority wins."""
         votes = [member.vote(own, len(outputs)) for member, own in zip(self.members, outputs)]
         support, scores, features = zip(*votes)
-        return Answers(
-            torch.stack(support).sum(0).argmax(1),
-            torch.stack(scores).mean(0),
-            torch.cat(features, 1),
-        )
+        classes = torch.stack(support).sum(0).argmax(1)
+        return classes, torch.stack(scores).mean(0), torch.cat(features, 1)
 
     def outputs(self, clips: Sequence[np.ndarray]) -> list[Outputs]:
-        """Each member's outputs for clean clips [M, T, V, C], main actor first."""
-        order, parts = [], []
-        for rows, batch in self._batches([clean(poses[: self.people])[0] for poses in clips]):
-            order += rows
-            parts.append([member(batch) for member in self.members])
-        return [Outputs.cat(own)[torch.tensor(order).argsort()] for own in zip(*parts)]
+        """Each member's outputs for poses [M, T, V, C] in the model's layout, main actor first."""
+        layout = Layout.of(self.settings['model']['layout'])
+        store = MemoryStore((poses[: self.people] for poses in clips), layout)
+        whole = Clips(store, np.arange(len(store)), np.full(len(store), UNKNOWN), self.people)
+        return [infer(member.network, whole, member.scorer.requires) for member in self.members]
 
-    def judge(self, clips: Sequence[np.ndarray]) -> Answers:
-        return self.decide(self.outputs(clips))
+    def predict(self, clips: Sequence[np.ndarray]) -> Verdicts:
+        classes, scores, _ = self.decide(self.outputs(clips))
+        return Verdicts(np.full(len(clips), UNKNOWN), classes.numpy(), scores.numpy())
 
     def enroll(self, clips: Sequence[np.ndarray]) -> None:
         """Add the next class, from a few of its clips."""
@@ -141,13 +132,6 @@ class Ensemble(nn.Module):
             )
         for member, outputs in zip(self.members, self.outputs(clips)):
             member.scorer.enroll(outputs)
-
-    def _batches(self, clips: Sequence[np.ndarray]) -> Iterator[tuple[list[int], Batch]]:
-        for rows in batches([poses.shape for poses in clips]):
-            poses = torch.from_numpy(pad([clips[row] for row in rows]))
-            poses = F.pad(poses, (0, 0) * 3 + (0, self.people - poses.shape[1]))
-            lengths = torch.tensor([clips[row].shape[1] for row in rows])
-            yield rows, self.transform(unlabelled(poses, lengths))
 
 
 def unlabelled(poses: Tensor, lengths: Tensor) -> Batch:

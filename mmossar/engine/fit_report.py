@@ -8,6 +8,7 @@ import numpy as np
 
 from mmossar.engine.folds import Folds
 from mmossar.engine.training_data import Survey
+from mmossar.structures import Verdicts
 from mmossar.utils.text import listed
 
 MOST_CONFUSED = 3
@@ -31,9 +32,9 @@ def describe_folds(data: Survey, folds: Folds) -> str:
     return '\n'.join(lines)
 
 
-def make_report(data: Survey, folds: Folds, predicted: np.ndarray) -> dict[str, Any]:
-    """The manifest's ``report``. ``predicted`` has the class given to each held-out clip."""
-    truth = data.classes[folds.held_out]
+def make_report(data: Survey, folds: Folds, held_out: Verdicts) -> dict[str, Any]:
+    """The manifest's ``report``, from the out-of-fold predictions."""
+    truth, predicted = held_out.labels, held_out.classes
     mistakes = Counter(zip(truth[truth != predicted], predicted[truth != predicted]))
     return dict(
         clips=len(data.clips),

@@ -14,7 +14,8 @@ from torch import Tensor
 from tqdm import tqdm
 
 from mmossar.engine.checkpoint import LAST
-from mmossar.engine.extract import extract
+from mmossar.engine.inference import infer
+from mmossar.engine.optim import Float32OptimWrapper
 from mmossar.models.protocols import EpochAware
 from mmossar.structures import Epoch
 from mmossar.utils.errors import InputError
@@ -35,8 +36,8 @@ class EpochHook(Hook):
             runner.epoch,
             runner.max_epochs,
             torch.tensor(clips.labels, device=runner.network.data_preprocessor.device),
-            lambda network, places: extract(network, clips[places.numpy()]),
-            lambda network: extract(network, target),
+            lambda network, rows: infer(network, clips[rows.numpy()]),
+            lambda network: infer(network, target),
             runner.stage,
             torch.tensor(target.ids) if target else None,
         )
@@ -72,7 +73,8 @@ class LossHook(RuntimeInfoHook):
     def after_train_iter(
         self, runner: Any, batch_idx: int, data_batch: Any = None, outputs: Any = None
     ) -> None:
-        figures = outputs | getattr(runner.optim_wrapper, 'figures', {})
+        wrapper = runner.optim_wrapper
+        figures = outputs | (wrapper.figures if isinstance(wrapper, Float32OptimWrapper) else {})
         self.unread += [(batch_idx + 1, name, value.detach()) for name, value in figures.items()]
         due = any(self.every_n_inner_iters(batch_idx, n) for n in self.intervals)
         if not due and not self.end_of_epoch(runner.train_dataloader, batch_idx):
@@ -121,11 +123,21 @@ class SaveProgressHook(Hook):
 
 @HOOKS.register_module()
 class ProgressBarHook(Hook):
-    """One bar with the time left, in place of the log's lines."""
+    """One bar with the time left, in place of the log: for ``of`` runs, with ``done`` before."""
+
+    def __init__(self, done: int = 0, of: int = 1) -> None:
+        self.done, self.of = done, of
 
     def before_train(self, runner: Any) -> None:
-        steps = dict(initial=runner.iter, total=runner.max_iters, unit='step')
-        self.bar = tqdm(desc='Training', mininterval=1, disable=runner.rank > 0, **steps)
+        self.bar = tqdm(
+            desc='Training',
+            unit='step',
+            initial=self.done * runner.max_iters + runner.iter,
+            total=self.of * runner.max_iters,
+            mininterval=1,
+            leave=self.done + 1 == self.of,
+            disable=runner.rank > 0,
+        )
 
     def after_train_iter(self, runner: Any, *_: Any, **__: Any) -> None:
         self.bar.update()

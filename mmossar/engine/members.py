@@ -1,10 +1,12 @@
-"""Train a model's networks side by side, and leave the caller's process as it was."""
+"""Train an ensemble's networks in parallel, and leave the caller's process as it was."""
 
 import multiprocessing
+import os
 import random
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,82 +15,70 @@ import numpy as np
 import torch
 from joblib.externals.loky import ProcessPoolExecutor
 from mmengine import Config, MessageHub, MMLogger
-from mmengine.registry import HOOKS
 from mmengine.visualization import Visualizer
-from tqdm import tqdm
 
 from mmossar.engine.checkpoint import Checkpoint
+from mmossar.engine.checks import has_custom_parts
 from mmossar.engine.config import override
-from mmossar.engine.hooks import ProgressBarHook
-from mmossar.engine.recipe import Recipe
-from mmossar.engine.training import set_up, train
+from mmossar.engine.resolve import Experiment
+from mmossar.engine.training import run, set_up
+from mmossar.utils.processes import exit_with_parent
 
 
-@HOOKS.register_module()
-class MembersProgressHook(ProgressBarHook):
-    """A bar that runs through ``total`` trainings, of which ``done`` came before this one."""
-
-    def __init__(self, done: int, total: int) -> None:
-        self.done, self.total = done, total
-
-    def before_train(self, runner: Any) -> None:
-        steps = dict(initial=self.done * runner.max_iters, total=self.total * runner.max_iters)
-        last = self.done + 1 == self.total
-        self.bar = tqdm(desc='Training', unit='step', mininterval=1, leave=last, **steps)
+def seeded(cfg: Config, seed: int, members: int) -> list[Config]:
+    """Give each member a seed of its own."""
+    seeds = np.random.SeedSequence(seed).generate_state(members).tolist()
+    return [override(cfg, {'randomness.seed': own}) for own in seeds]
 
 
-def train_members(
-    configure: Callable[[Path], list[Config]], recipe: Recipe, verbose: bool
-) -> list[Checkpoint]:
-    """Train in a temporary folder, side by side where there are cores to spare."""
-    with tempfile.TemporaryDirectory(prefix='mmossar-') as folder, _undisturbed():
-        configs = configure(Path(folder))
-        set_up(configs[0], resume=False, ranks=1)
-        cores = _cores()
-        alone = torch.cuda.is_available() or multiprocessing.current_process().daemon
-        processes = min(cores, len(configs)) if recipe.is_shipped and not alone else 1
-        return list(map(Checkpoint.load, _train_all(configs, processes, cores, verbose)))
+def train_members(experiments: Sequence[Experiment], verbose: bool) -> list[Checkpoint]:
+    """Train each in a temporary work folder, several at once where there are cores to spare."""
+    with tempfile.TemporaryDirectory(prefix='mmossar-') as folder, _restore_global_state():
+        experiments = [_with(e, dict(work_dir=f'{folder}/{n}')) for n, e in enumerate(experiments)]
+        set_up(experiments[0], resume=False, ranks=1)
+        serial = (
+            torch.cuda.is_available()
+            or multiprocessing.current_process().daemon
+            or has_custom_parts(experiments[0].cfg)  # Another process may not know them.
+        )
+        processes = 1 if serial else min(_cores(), len(experiments))
+        return list(map(Checkpoint.load, _train_all(experiments, processes, verbose)))
 
 
 def _cores() -> int:
     return min(torch.get_num_threads(), joblib.cpu_count())  # The second knows a container's quota.
 
 
-def seeded(cfg: Config, seed: int, members: int, folder: Path) -> list[Config]:
-    """Give each member a seed and a work folder of its own."""
-    seeds = np.random.SeedSequence(seed).generate_state(members).tolist()
-    return [
-        override(cfg, {'randomness.seed': own, 'work_dir': f'{folder}/{member}'})
-        for member, own in enumerate(seeds)
-    ]
+def _with(experiment: Experiment, options: Mapping[str, Any]) -> Experiment:
+    return replace(experiment, cfg=override(experiment.cfg, options))
 
 
-def _train_all(configs: Sequence[Config], processes: int, cores: int, verbose: bool) -> list[Path]:
-    """This process takes its share, so its bar shows the time left for all."""
-    ours, threads = configs[::processes], max(cores // processes, 1)
-    theirs = [cfg for place, cfg in enumerate(configs) if place % processes]
-    paths, pending = [], []
+def _train_all(experiments: Sequence[Experiment], processes: int, verbose: bool) -> list[Path]:
+    """This process trains as many as any worker, so its bar shows the time left for all."""
+    ours, threads = range(0, len(experiments), processes), max(_cores() // processes, 1)
+    paths, pending = {}, {}
     with ExitStack() as stack:
-        if theirs:
-            pool = ProcessPoolExecutor(processes - 1)
+        if theirs := [n for n in range(len(experiments)) if n not in ours]:
+            pool = ProcessPoolExecutor(
+                processes - 1, initializer=exit_with_parent, initargs=(os.getpid(),)
+            )
             stack.callback(pool.shutdown, kill_workers=True)
-            pending = [pool.submit(_train, cfg.to_dict(), threads) for cfg in theirs]
-        for done, cfg in enumerate(ours):
-            bar = dict(type='MembersProgressHook', done=done, total=len(ours))
-            shown = override(cfg, {'default_hooks.progress': bar}) if verbose else cfg
-            paths.append(_train(shown.to_dict(), threads))
-        paths += [future.result() for future in pending]
-    return sorted(paths)
+            pending = {n: pool.submit(_train, experiments[n], threads) for n in theirs}
+        for done, n in enumerate(ours):
+            bar = {'default_hooks.progress': dict(type='ProgressBarHook', done=done, of=len(ours))}
+            paths[n] = _train(_with(experiments[n], bar if verbose else {}), threads)
+        paths |= {n: future.result() for n, future in pending.items()}
+    return [paths[n] for n in sorted(paths)]
 
 
-def _train(settings: dict[str, Any], threads: int) -> Path:
+def _train(experiment: Experiment, threads: int) -> Path:
     torch.set_num_threads(threads)
     multiprocessing.set_start_method(None, force=True)  # A Runner warns of any but its own.
-    return train(Config(settings, format_python_code=False))
+    return run(experiment)
 
 
 @contextmanager
-def _undisturbed() -> Iterator[None]:
+def _restore_global_state() -> Iterator[None]:
     """Put back the state of the process that a Runner changes."""
     with ExitStack() as stack:
         stack.enter_context(torch.random.fork_rng(range(torch.cuda.device_count())))

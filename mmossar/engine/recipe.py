@@ -1,12 +1,18 @@
-"""The fragments that ``fit`` and ``adapt`` train with."""
+"""The config that ``fit`` and ``adapt`` train with, and the data set that they give it."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from mmossar.engine.config import shipped
+import numpy as np
+from mmengine import Config
 
-DEFAULT = 'tempo'
+from mmossar.datasets.dataset import Dataset
+from mmossar.engine.checks import check_settings
+from mmossar.engine.config import fragment, join, shipped
+from mmossar.formats.store import ClipStore
+
+METHOD, BACKBONE, SCHEDULE = 'tempo', 'ctrgcn_small', 'short'
+FRAMES = 32
 QUIET: dict[str, Any] = {
     'log_level': 'ERROR',
     'visualizer.vis_backends': [],
@@ -15,35 +21,24 @@ QUIET: dict[str, Any] = {
 }
 
 
-@dataclass(frozen=True)
-class Recipe:
-    """Three fragments, and the options that override them."""
+def recipe(
+    method: str | None = None, backbone: str | None = None, schedule: str | None = None
+) -> Config:
+    """Join three fragments. A method may name its backbone, and a backbone its schedule."""
+    parts = [fragment('methods', method or METHOD)]
+    parts += [fragment('backbones', backbone or parts[0].get('default_backbone', BACKBONE))]
+    parts += [fragment('schedules', schedule or parts[1].get('default_schedule', SCHEDULE))]
+    return join(parts, QUIET)
 
-    method: str
-    backbone: str
-    schedule: str
-    options: Mapping[str, Any]
 
-    @classmethod
-    def choose(
-        cls,
-        method: str | None = None,
-        backbone: str | None = None,
-        schedule: str | None = None,
-        options: Mapping[str, Any] | None = None,
-    ) -> 'Recipe':
-        """Other methods than the default get the benchmark's small backbone and short schedule."""
-        method = method or DEFAULT
-        backbone = backbone or (DEFAULT if method == DEFAULT else 'ctrgcn_small')
-        schedule = schedule or (DEFAULT if backbone == DEFAULT else 'short')
-        return cls(method, backbone, schedule, options or {})
+def fragment_of(backbone: Mapping[str, Any]) -> str | None:
+    """The name of a shipped fragment whose backbone has the same type, if there is one."""
+    names = shipped('_base_/backbones')
+    same = (name for name in names if fragment('backbones', name).backbone.type == backbone['type'])
+    return next(same, None)
 
-    @property
-    def fragments(self) -> dict[str, str]:
-        return dict(methods=self.method, backbones=self.backbone, schedules=self.schedule)
 
-    @property
-    def is_shipped(self) -> bool:
-        """Whether another process is sure to know every part."""
-        names = all(name in shipped(f'_base_/{kind}') for kind, name in self.fragments.items())
-        return names and 'type' not in str(self.options)
+def dataset(cfg: Config, store: ClipStore, known: Sequence[Any], **indices: np.ndarray) -> Dataset:
+    """The subsets of a store, with the ``people``, ``frames`` and ``spans`` of ``cfg.data``."""
+    check_settings('data', Dataset.from_indices, cfg.data, taken=['store', 'known', 'indices'])
+    return Dataset.from_indices(store, known, indices, **cfg.data)

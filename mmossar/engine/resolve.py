@@ -7,12 +7,13 @@ from typing import Any
 
 import torch
 from mmengine import Config
+from torch import Tensor
 
-from mmossar.datasets.base import Data
-from mmossar.engine.checks import check_config, check_settings
+from mmossar.datasets.dataset import Dataset
+from mmossar.engine.checkpoint import load_weights
+from mmossar.engine.checks import check_config, check_modality, check_settings
 from mmossar.engine.config import TRAINING_KEYS
 from mmossar.engine.launch import get_device
-from mmossar.kinds import check_network_takes
 from mmossar.models.protocols import Pretrained
 from mmossar.models.recognizers import MultiStream
 from mmossar.registry import BACKBONES, DATASETS, HEADS, LOSSES, RECOGNIZERS, SCORERS, TRANSFORMS
@@ -46,13 +47,15 @@ class Experiment:
         data: Its data set.
         model: The recognizer's settings, less the number of coordinates.
         training: Everything in the config that decides the trained weights.
+        start: Weights, by name, that replace the initial ones.
         inherited: The names of the clips that the starting weights were trained on.
     """
 
     cfg: Config
-    data: Data
+    data: Dataset
     model: dict[str, Any]
     training: dict[str, Any]
+    start: Mapping[str, Tensor] = field(default_factory=dict)
     inherited: list[str] = field(default_factory=list)
 
     def build_model(self, initialise: bool = True) -> MultiStream:
@@ -61,13 +64,14 @@ class Experiment:
         Weights that are about to be replaced need no ``initialise``, and so no download.
         """
         channels = self.data.channels
-        parts = self.model['backbone'], self.model['transforms']
-        check_network_takes(*parts, self.data.layout, channels)
+        check_modality(self.model['backbone'], self.model['transforms'], self.data.modality)
         torch.manual_seed(self.model['seed'])
         network = RECOGNIZERS.build(dict(self.model, channels=channels))
         for part in network.backbones if initialise else ():
             if isinstance(part, Pretrained):
                 part.init_weights()
+        if self.start:
+            load_weights(network, {**network.state_dict(), **self.start}, 'The starting model')
         return network.to(get_device())
 
     def build_scorer(self, settings: Mapping[str, Any]) -> Scorer:
@@ -83,11 +87,11 @@ class Experiment:
 
     def rule(self, settings: Mapping[str, Any]) -> Mapping[str, Any] | None:
         """The rule for a scorer's threshold: its own, or Otsu's if there is a target domain."""
-        rule = settings.get('threshold') or ('target' in self.data.sides and dict(type='otsu'))
+        rule = settings.get('threshold') or ('target' in self.data.subsets and dict(type='otsu'))
         if not rule:
             return None
-        ranks = 'target' in self.data.sides and SCORERS.part_of(settings).has_class_scores
-        check_rule(rule, [*self.data.sides, *['runners_up'] * ranks])
+        ranks = 'target' in self.data.subsets and SCORERS.part_of(settings).has_class_scores
+        check_rule(rule, [*self.data.subsets, *['runners_up'] * ranks])
         return rule
 
     def usable_scorers(self) -> list[str]:
@@ -97,10 +101,10 @@ class Experiment:
         return sorted(set(scorer.requires) - set(HEADS.find(self.model['head']['type']).provides))
 
 
-def resolve(cfg: Config) -> Experiment:
-    """Assemble the model's settings, deriving the classes and the graph from the data's."""
+def resolve(cfg: Config, data: Dataset | None = None) -> Experiment:
+    """Derive the model's settings from a config and a data set, by default the config's own."""
     check_config(cfg)
-    data = DATASETS.build({'type': 'OpenSetData', **cfg.data})
+    data = data or DATASETS.build({'type': 'OpenSetData', **cfg.data})
     method = dict(type='MultiStream', losses={}) | plain(cfg.method)
     method.pop('clip_grad', None)
     backbone = plain(cfg.backbone)
@@ -126,7 +130,7 @@ def resolve(cfg: Config) -> Experiment:
     ):
         for part in filter(None, parts):
             registry.part_of(part)
-    if RECOGNIZERS.part_of(model).adapts and 'target' not in data.sides:
+    if RECOGNIZERS.part_of(model).adapts and 'target' not in data.subsets:
         raise InputError(
             f'{model["type"]} adapts to unlabelled clips, but the data has no `target`. Choose '
             'another method, or a pair of domains: see `mmossar adapt` and docs/adaptation.md.'

@@ -3,8 +3,6 @@
 import logging
 import uuid
 import warnings
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 from types import SimpleNamespace
@@ -14,8 +12,8 @@ import mmengine.runner
 import torch
 from mmengine import dist
 from mmengine.model import MMDistributedDataParallel
-from mmengine.optim import OptimWrapper
-from mmengine.registry import OPTIM_WRAPPERS
+from mmengine.optim import OneCycleLR
+from mmengine.registry import PARAM_SCHEDULERS
 from mmengine.utils.dl_utils import misc
 from torch import Tensor, nn
 
@@ -34,28 +32,6 @@ CHATTER = ('Hooks will be executed', 'Exp name')
 
 # For `paramwise_cfg`, mmengine looks for mmcv's ops with a function that Python 3.14 removed.
 misc.pkgutil = SimpleNamespace(find_loader=find_spec)
-
-
-@OPTIM_WRAPPERS.register_module()
-class Float32OptimWrapper(OptimWrapper):
-    """Leave the gradient's norm on its device, in ``figures``. mmengine would wait to log it."""
-
-    figures: Mapping[str, Tensor] = {}
-
-    def _clip_grad(self) -> None:
-        parameters = [each for group in self.optimizer.param_groups for each in group['params']]
-        norm = self.clip_func(parameters, **self.clip_grad_kwargs)
-        self.figures = {} if norm is None else {self.grad_name: norm}
-
-
-@OPTIM_WRAPPERS.register_module()
-class BFloat16OptimWrapper(Float32OptimWrapper):
-    """Mixed precision on any device. bfloat16 needs no loss scaling."""
-
-    @contextmanager
-    def optim_context(self, model: nn.Module) -> Iterator[None]:
-        with super().optim_context(model), torch.autocast(get_device(), torch.bfloat16):
-            yield
 
 
 class Runner(mmengine.runner.Runner):
@@ -85,7 +61,7 @@ class Runner(mmengine.runner.Runner):
             optim_wrapper['clip_grad'] = dict(max_norm=cfg.method.clip_grad)
         schedulers = as_list(settings.get('param_scheduler')) if cfg.train_cfg.max_epochs else []
         for scheduler in schedulers:
-            if scheduler['type'] == 'OneCycleLR':  # It would ignore the optimizer's rate.
+            if PARAM_SCHEDULERS.get(scheduler['type']) is OneCycleLR:  # It would ignore `lr`.
                 scheduler.setdefault('eta_max', optim_wrapper['optimizer']['lr'])
         min_steps = settings['train_cfg'].pop('min_steps', 0) // max(cfg.train_cfg.max_epochs, 1)
         passed = 'train_cfg', 'randomness', 'custom_hooks', 'visualizer', 'log_level'
@@ -194,7 +170,7 @@ def _mean_in_rank_order(
 ) -> torch.futures.Future[Tensor]:
     """Average gradients in one fixed order.
 
-    gloo's order depends on a gradient's place in its bucket, which DDP changes after the first
+    gloo's order depends on a gradient's position in its bucket, which DDP changes after the first
     step, so a resumed run would round differently.
     """
     first, *others = dist.all_gather(bucket.buffer())

@@ -1,13 +1,12 @@
 """Check the clips of the old site and of the new one against a model."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from mmossar.datasets.store import describe_skipped
 from mmossar.engine.training_data import survey, usable
-from mmossar.formats import Clip
 from mmossar.runtime import Model
 from mmossar.runtime.inputs import Inputs
 from mmossar.utils.errors import InputError
@@ -21,19 +20,21 @@ class Sites:
     """The usable clips of both sites, in the model's layout.
 
     Attributes:
-        source: Each labelled by its class's place among the model's labels.
-        target: With no label, in an order that depends on their poses alone.
+        source: The labelled clips' poses.
+        classes: Each one's index among the model's labels.
+        target: The new site's poses, in an order that depends on them alone.
         left_out: The names of the other clips, by reason.
     """
 
-    source: list[Clip]
-    target: list[Clip]
+    source: list[np.ndarray]
+    classes: list[int]
+    target: list[np.ndarray]
     left_out: dict[str, list[str]]
 
     @property
     def window(self) -> int:
         """A typical clip's frames at the new site."""
-        return int(np.median([clip.poses.shape[1] for clip in self.target]))
+        return int(np.median([poses.shape[1] for poses in self.target]))
 
     def __str__(self) -> str:
         counts = f'{len(self.source):,} labelled clips, and {len(self.target):,} of the new site'
@@ -42,8 +43,8 @@ class Sites:
 
 def read_sites(model: Model, clips: Any, labels: Any, unlabelled: Any, layout: Any) -> Sites:
     data = survey(clips, labels, None, model.layout, model.people)
-    places = _places(data.labels, model.labels)
-    source = [replace(clip, label=places[k]) for clip, k in zip(data.clips, data.classes)]
+    indices = _indices(data.labels, model.labels)
+    source, classes = [clip.poses for clip in data.clips], [indices[k] for k in data.classes]
 
     given = list(Inputs(model.layout, layout).clips(unlabelled, model.people))
     rows, unused = usable(given)
@@ -55,24 +56,23 @@ def read_sites(model: Model, clips: Any, labels: Any, unlabelled: Any, layout: A
             f'is.\n{describe_skipped(unused)}'.rstrip()
         )
     # Names and order can tell of labels, as in a folder for each class.
-    poses = sorted((given[row].poses for row in rows), key=np.ndarray.tobytes)
-    target = [Clip(str(place), each) for place, each in enumerate(poses)]
+    target = sorted((given[row].poses for row in rows), key=np.ndarray.tobytes)
     left_out = {f'new site: {reason}': names for reason, names in unused.items()}
-    return Sites(source, target, data.left_out | left_out)
+    return Sites(source, classes, target, data.left_out | left_out)
 
 
-def _places(given: list[Any], known: list[Any]) -> list[int]:
-    """Each given label's place among the model's. A folder named 7 holds the class 7."""
-    spelled = {str(label): place for place, label in enumerate(known)}
-    places = [known.index(each) if each in known else spelled.get(str(each), -1) for each in given]
-    if foreign := [label for label, place in zip(given, places) if place < 0]:
+def _indices(given: list[Any], known: list[Any]) -> list[int]:
+    """Each given label's index among the model's. A folder named 7 holds the class 7."""
+    spelled = {str(label): index for index, label in enumerate(known)}
+    indices = [known.index(each) if each in known else spelled.get(str(each), -1) for each in given]
+    if foreign := [label for label, index in zip(given, indices) if index < 0]:
         raise InputError(
             f'The labelled clips have classes that the model lacks: {listed(foreign)}. It knows '
             f'{listed(known)}. Leave those clips out, or enroll their classes first.'
         )
-    if absent := [label for place, label in enumerate(known) if place not in places]:
+    if absent := [label for index, label in enumerate(known) if index not in indices]:
         raise InputError(
-            f'The labelled clips have none of: {listed(absent)}. Every class is placed anew, so '
+            f'The labelled clips have none of: {listed(absent)}. Every class is refitted, so '
             'give the clips that the model was fitted on, and those of any enrolled class.'
         )
-    return places
+    return indices

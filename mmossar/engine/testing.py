@@ -2,44 +2,31 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
 import torch
 from mmengine import Config
 from tqdm import tqdm
 
 from mmossar.engine.checkpoint import Checkpoint, differences, load_weights
 from mmossar.engine.resolve import Experiment, plain, resolve, without_rule
-from mmossar.engine.scoring import Sides, fit_scorer, threshold_of
+from mmossar.engine.scoring import OutputCache, fit_scorer, threshold_of
 from mmossar.evaluation.curves import checked
 from mmossar.models.recognizers import MultiStream
 from mmossar.registry import SCORERS
 from mmossar.scorers import Scorer
-from mmossar.structures import Outputs
+from mmossar.structures import Outputs, Verdicts
 from mmossar.utils.errors import InputError
 
 NETWORK = 'type', 'backbone', 'streams', 'head', 'people', 'frames', 'spans'
-
-
-class Verdicts(NamedTuple):
-    """For each test clip: its label (-1 for unknown), its predicted class and its score.
-
-    A clip under the ``threshold`` is called unknown. Only a run with a rule for it has one.
-    """
-
-    labels: np.ndarray
-    classes: np.ndarray
-    scores: np.ndarray
-    threshold: float | None = None
 
 
 def evaluate(cfg: Config, path: str | Path, names: Sequence[str] = ()) -> dict[str, Verdicts]:
     """Test the config's scorer, then those in ``names``. 'all' is every one that fits."""
     experiment = resolve(cfg)
     settings = choose_scorers(experiment, names)
-    _, judge = score(experiment, path, settings)
-    return {n: judge(n) for n in tqdm(settings, 'Scoring', unit='scorer', delay=3, leave=False)}
+    _, test = score(experiment, path, settings)
+    return {n: test(n) for n in tqdm(settings, 'Scoring', unit='scorer', delay=3, leave=False)}
 
 
 def choose_scorers(experiment: Experiment, names: Sequence[str]) -> dict[str, dict[str, Any]]:
@@ -113,28 +100,31 @@ def set_up(
 def score(
     experiment: Experiment, path: str | Path, settings: Mapping[Any, dict[str, Any]]
 ) -> tuple[Outputs, Callable[[Any], Verdicts]]:
-    """Return the test clips' outputs, and a function that gives each scorer's verdicts, once.
+    """Return the test clips' outputs, and a function that tests each scorer, once.
 
     The scorer stored in the checkpoint is used as it is. Others are fitted on the training clips.
     """
     checkpoint, network, scorers = set_up(experiment, path, settings)
     clips = experiment.data.test
     same_input = checkpoint.model['transforms'] == experiment.model['transforms']
-    sides = Sides(experiment, network, {need for s in scorers.values() for need in s.requires})
-    test = sides['test']
+    outputs = OutputCache(
+        experiment, network, {need for s in scorers.values() for need in s.requires}
+    )
+    tested = outputs['test']
+    device = tested.logits.device
 
-    def judge(name: Any) -> Verdicts:
+    def test(name: Any) -> Verdicts:
         scorer = scorers.pop(name)  # Several keep a copy of the training set.
         if same_input and without_rule(settings[name]) == checkpoint.scorer:
             scorer.load_state_dict(checkpoint.scorer_state)
         else:
-            fit_scorer(scorer, sides)
+            fit_scorer(scorer, outputs)
         with torch.no_grad():
-            classes, scores = (part.cpu().numpy() for part in scorer.to(test.logits.device)(test))
-        threshold = threshold_of(scorer, settings[name], sides)
+            classes, scores = (part.cpu().numpy() for part in scorer.to(device)(tested))
+        threshold = threshold_of(scorer, settings[name], outputs)
         try:
             return Verdicts._make([*checked(clips.labels, classes, scores), threshold])
         except InputError as error:
             raise InputError(f'The scorer {type(scorer).__name__} on {path}: {error}') from None
 
-    return test, judge
+    return tested, test

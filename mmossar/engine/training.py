@@ -24,7 +24,7 @@ from mmossar.engine.compiling import check_compiler
 from mmossar.engine.launch import from_main
 from mmossar.engine.resolve import Experiment, plain, resolve, without_rule
 from mmossar.engine.runner import Runner
-from mmossar.engine.scoring import Sides, fit_scorer, threshold_of
+from mmossar.engine.scoring import OutputCache, fit_scorer, threshold_of
 from mmossar.engine.testing import check_network, check_unseen
 from mmossar.models.backbones.official import import_official
 from mmossar.models.heads.linear import LinearHead
@@ -40,17 +40,16 @@ def work_dir_of(cfg: Config) -> Path:
 
 
 def set_up(
-    cfg: Config, resume: bool, ranks: int
-) -> tuple[Experiment, MultiStream, Checkpoint | None]:
+    experiment: Experiment, resume: bool, ranks: int
+) -> tuple[MultiStream, Checkpoint | None]:
     """Find every fault that can be found before training. Return the run, as far as it got."""
-    experiment = resolve(cfg)
+    cfg, data = experiment.cfg, experiment.data
     experiment.build_scorer(cfg.scorer)
     check_compiler(cfg.get('compile'))
-    data = experiment.data
     clips = min(cfg.batch_size, len(data.train), len(data.target or data.train))
     if clips < ranks:
         raise InputError(
-            f'A step has {clips} clips, which {ranks} ranks cannot share. '
+            f'A step has {clips} clips, which {ranks} ranks cannot divide. '
             'Raise `batch_size`, or use fewer ranks.'
         )
     _check_ranks_agree(experiment)
@@ -63,7 +62,7 @@ def set_up(
         _check_same_run(experiment, progress, path)
         load_weights(network, progress.state_dict, path)
         experiment.inherited.extend(progress.clips)
-        return experiment, network, progress
+        return network, progress
     if cfg.get('load_from'):
         start = Checkpoint.load(cfg.load_from)
         check_unseen(experiment, start, cfg.load_from)
@@ -72,7 +71,7 @@ def set_up(
         experiment.inherited.extend(start.clips)
     if cfg.get('official_weights'):
         _load_official(network, cfg.official_weights, len(experiment.data.known))
-    return experiment, network, None
+    return network, None
 
 
 @escaping_stdout()
@@ -82,9 +81,14 @@ def train(cfg: Config, resume: bool = False, launcher: str = 'none') -> Path:
     With ``resume``, go on from what the work folder holds, if anything. Without it, earlier
     checkpoints there move into a folder of their own.
     """
+    return run(resolve(cfg), resume, launcher)
+
+
+def run(experiment: Experiment, resume: bool = False, launcher: str = 'none') -> Path:
+    """``train``, for a config that is resolved already: perhaps with a data set of the caller's."""
     keep_freed_memory()
-    experiment, network, progress = set_up(cfg, resume, dist.get_world_size())
-    work_dir = work_dir_of(cfg)
+    network, progress = set_up(experiment, resume, dist.get_world_size())
+    work_dir = work_dir_of(experiment.cfg)
     if progress is not None and progress.scorer:
         print(f'{work_dir / FINAL} is finished already.')
         return work_dir / FINAL
@@ -109,13 +113,13 @@ def _finish(runner: Runner, work_dir: Path) -> None:
     experiment = runner.experiment
     settings = plain(experiment.cfg.scorer)
     scorer = experiment.build_scorer(settings)
-    sides = Sides(experiment, runner.network, scorer.requires)
-    fit_scorer(scorer, sides)
+    outputs = OutputCache(experiment, runner.network, scorer.requires)
+    fit_scorer(scorer, outputs)
     runner.checkpoint(
         epoch=runner.max_epochs,
         scorer=without_rule(settings),
         scorer_state=scorer.state_dict(),
-        threshold=threshold_of(scorer, settings, sides),
+        threshold=threshold_of(scorer, settings, outputs),
     ).save(work_dir / FINAL)
     if dist.is_main_process():
         (work_dir / LAST).unlink(missing_ok=True)

@@ -3,8 +3,6 @@
 import functools
 import itertools
 import os
-import threading
-import time
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -15,6 +13,7 @@ from mmossar.formats.sources import File
 from mmossar.poses.clip import Clip
 from mmossar.skeleton import Layout
 from mmossar.utils.errors import InputError
+from mmossar.utils.processes import exit_with_parent
 
 PARALLEL_FROM = 2**28  # bytes; below it, starting workers costs more than they save
 BATCH = 2**24  # bytes of files that a worker takes at a time
@@ -53,21 +52,8 @@ def _read(reader: Reader, files: Iterable[File]) -> Iterator[tuple[File, Clip]]:
             yield from ((file, clip) for clip in reader.read(file))
 
 
-@functools.cache
-def _end_with(parent: int) -> None:
-    """Or a worker would outlive a killed parent, and keep its output open."""
-
-    def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(1)
-        os._exit(1)
-
-    if os.getppid() == parent:
-        threading.Thread(target=watch, daemon=True).start()
-
-
 def _read_batch(parent: int, reader: Reader, files: list[File]) -> list[tuple[File, Clip]]:
-    _end_with(parent)
+    exit_with_parent(parent)
     return list(_read(reader, files))
 
 
@@ -80,7 +66,7 @@ def _read_in_parallel(reader: Reader, files: list[File]) -> Iterator[tuple[File,
     batches = [[file for _, file in group] for _, group in groups]
     workers = min(joblib.cpu_count(), MAX_WORKERS)
     task = joblib.delayed(functools.partial(_read_batch, os.getpid(), reader))
-    with joblib.Parallel(workers, return_as='generator', batch_size=1) as pool:
+    with joblib.Parallel(workers, 'loky', return_as='generator', batch_size=1) as pool:
         # A round at a time, or results would pile up in front of a slow disk.
         for start in range(0, len(batches), 16 * workers):
             for pairs in pool(map(task, batches[start : start + 16 * workers])):

@@ -6,7 +6,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from mmossar.kinds import FEATURES
 from mmossar.registry import TRANSFORMS
 from mmossar.structures import Batch, send
 from mmossar.utils.checks import check_non_negative, check_positive_int
@@ -20,7 +19,7 @@ class DrawFeatures(nn.Module):
     the share ``dropout`` of its features instead. Testing averages each span of the plain view.
     """
 
-    takes = FEATURES
+    takes = 'features'
 
     def __init__(self, spans: int = 3, dropout: float = 0.2) -> None:
         super().__init__()

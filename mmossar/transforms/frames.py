@@ -5,7 +5,6 @@ from dataclasses import replace
 import torch
 from torch import Tensor, nn
 
-from mmossar.kinds import VIDEO
 from mmossar.registry import TRANSFORMS
 from mmossar.structures import Batch, send
 from mmossar.utils.checks import check_non_negative, check_positive
@@ -47,7 +46,7 @@ def hue(pixels: Tensor, change: float) -> Tensor:
 class FrameTransform(nn.Module):
     """Change each clip as a whole, so that its frames stay alike."""
 
-    takes = VIDEO
+    takes = 'video'
 
     def forward(self, batch: Batch) -> Batch:
         return replace(batch, poses=torch.stack([self.change(clip) for clip in batch.floats]))

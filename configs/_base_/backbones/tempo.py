@@ -1,1 +1,2 @@
 backbone = dict(type='Tempo')
+default_schedule = 'tempo'  # for `fit` and `adapt`

@@ -5,16 +5,16 @@ from functools import partial
 
 import numpy as np
 import torch
+from mmengine import Config
 
 from mmossar.benchmark.speed.peer import Peer
 from mmossar.benchmark.speed.timing import Cost, take_turns, time_call
 from mmossar.datasets.synthetic import data_settings
 from mmossar.deploy.package import package
-from mmossar.engine.config import compose
-from mmossar.engine.crossfit import FRAMES
+from mmossar.engine.config import override
 from mmossar.engine.ensemble import Ensemble
 from mmossar.engine.folds import MEMBERS
-from mmossar.engine.recipe import Recipe
+from mmossar.engine.recipe import FRAMES, recipe
 from mmossar.engine.resolve import plain, resolve
 from mmossar.registry import RECOGNIZERS
 from mmossar.runtime import Model
@@ -24,12 +24,12 @@ KNOWN, STREAMS, CLIP_FRAMES, PEER_FRAMES = 40, 3, 80, 64
 
 
 @torch.no_grad()
-def untrained(recipe: Recipe, members: int, people: int, frames: int, bank: int) -> Model:
+def untrained(cfg: Config, members: int, people: int, frames: int, bank: int) -> Model:
     """A model for NTU's skeleton with random weights, on which no time depends."""
     classes = list(range(KNOWN))
     data = dict(layout='ntu25', people=people, frames=frames, classes=classes)
     data = data_settings('') | data | dict(splits={'1': dict(known=classes)})
-    experiment = resolve(compose(dict(data=data), **recipe.fragments))
+    experiment = resolve(override(cfg, dict(data=data)))
     settings = dict(experiment.model, channels=3)
     states = []
     for _ in range(members):
@@ -41,7 +41,7 @@ def untrained(recipe: Recipe, members: int, people: int, frames: int, bank: int)
         states.append(dict(network=network.state_dict(), scorer=scorer.state_dict()))
     training = dict(model=settings, scorer=plain(experiment.cfg.scorer))
     facts = dict(labels=classes, window=CLIP_FRAMES, threshold=0.0)
-    model = package(Ensemble(training, states, recipe.method), facts)
+    model = package(Ensemble(training, states, 'The model'), facts)
     return Model(model.manifest, model.graph, threads=1)
 
 
@@ -51,10 +51,10 @@ def measure(size: int = 1000, repeats: int = 7, peer: Peer | None = None) -> dic
     torch.set_num_threads(1)
     torch.manual_seed(0)
     clip = np.random.default_rng(0).standard_normal((2, CLIP_FRAMES, 25, 3), np.float32)
-    crossmax = untrained(Recipe.choose('crossmax', 'ctrgcn', 'sgd'), 1, 2, PEER_FRAMES, size)
+    crossmax = untrained(recipe('crossmax', 'ctrgcn', 'sgd'), 1, 2, PEER_FRAMES, size)
     timers: dict[str, Callable[[], Cost]] = {}
     for people, name in (1, 'one person'), (2, 'two people'):
-        default = untrained(Recipe.choose(), MEMBERS, people, FRAMES, size)
+        default = untrained(recipe(), MEMBERS, people, FRAMES, size)
         for title, model, calls in ('Default recipe', default, 20), ('CrossMax', crossmax, 1):
             predict = partial(model.predict, [clip[:people]])
             timers[f'{title}, {name}'] = partial(time_call, predict, calls)

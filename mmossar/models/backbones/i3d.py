@@ -8,7 +8,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from mmossar.kinds import VIDEO
 from mmossar.models.backbones.pretrained import load_weights, unit
 from mmossar.registry import BACKBONES
 from mmossar.utils.checks import check_positive
@@ -86,7 +85,7 @@ class I3D(nn.Module):
         width: A factor on every layer's width. The Kinetics weights need 1.
     """
 
-    takes = VIDEO
+    takes = 'video'
     step_frames = 16
 
     def __init__(self, weights: str | None = None, width: float = 1.0) -> None:

@@ -5,7 +5,6 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from mmossar.kinds import VIDEO
 from mmossar.models.backbones.pretrained import load_weights, unit
 from mmossar.registry import BACKBONES
 from mmossar.utils.errors import InputError
@@ -22,7 +21,7 @@ class Timm(nn.Module):
         weights: A file of weights to start from instead.
     """
 
-    takes = VIDEO
+    takes = 'video'
     step_frames = 1
     mean: Tensor
     std: Tensor

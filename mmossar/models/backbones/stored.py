@@ -2,7 +2,6 @@
 
 from torch import Tensor, nn
 
-from mmossar.kinds import FEATURES
 from mmossar.registry import BACKBONES
 
 
@@ -10,7 +9,7 @@ from mmossar.registry import BACKBONES
 class Stored(nn.Module):
     """Stored features as they are, with nothing to train."""
 
-    takes = FEATURES
+    takes = 'features'
     step_frames = 1
 
     def __init__(self, channels: int) -> None:

@@ -1,4 +1,4 @@
-"""One pass of a recognizer over clips, for testing, fitting scorers and mining."""
+"""The one inference loop, for testing, fitting scorers, mining and ensembles."""
 
 import itertools
 from collections.abc import Collection
@@ -16,10 +16,10 @@ BATCH_SIZE = 16
 
 
 @torch.no_grad()
-def extract(model: MultiStream, clips: Clips, wanted: Collection[str] = ()) -> Outputs:
+def infer(model: MultiStream, clips: Clips, wanted: Collection[str] = ()) -> Outputs:
     """Give every rank the outputs for all ``clips``, in order, with the ``wanted`` extras.
 
-    The ranks share out whole batches, so their number changes no result and no clip is padding.
+    Each rank takes whole batches, so their number changes no result and no clip is padding.
     """
     rank, ranks = dist.get_dist_info()
     starts = range(0, len(clips), BATCH_SIZE)[rank::ranks]
