@@ -69,10 +69,11 @@ def test_the_onnx_file_answers_as_predict_and_torch_do(files, count):
     found, expected = run(files[1], clips[:count]), model.predict(clips[:count])
     assert [KNOWN[k] for k in found['class']] == [p.nearest for p in expected]
     assert found['known'].tolist() == [p.label is not None for p in expected]
-    in_torch = Ensemble.of_model(model).predict([clip[None] for clip in clips])
-    for other in scores(model, clips), scores(mmossar.load(files[0]), clips), in_torch.scores:
+    ensemble = Ensemble.of_model(model)
+    _, in_torch, features = ensemble.decide(ensemble.outputs([clip[None] for clip in clips]))
+    for other in scores(model, clips), scores(mmossar.load(files[0]), clips), in_torch:
         assert_allclose(found['score'], other[:count], rtol=0, atol=1e-4)
-    assert_allclose(found['features'], in_torch.features[:count], rtol=0, atol=1e-4)
+    assert_allclose(found['features'], features[:count], rtol=0, atol=1e-4)
 
 
 def test_the_file_says_its_axes_and_labels(files):
@@ -242,10 +243,10 @@ def random_ensemble(backbone, scorer, people, frames=8):
 def assert_exports(ensemble):
     model = package(ensemble, dict(labels=[0, 1, 2], window=8, threshold=0.0))
     clips = [as_clip(poses[..., ::-1], ARM).poses for poses in probes(ARM, ensemble.people)]
-    expected = ensemble.predict(clips)
+    _, in_torch, features = ensemble.decide(ensemble.outputs(clips))
     found = run(model.graph, pad(clips))
-    assert_allclose(found['score'], expected.scores, rtol=1e-4, atol=1e-4)
-    assert_close(torch.from_numpy(found['features']), expected.features)
+    assert_allclose(found['score'], in_torch, rtol=1e-4, atol=1e-4)
+    assert_close(torch.from_numpy(found['features']), features)
 
 
 @pytest.mark.parametrize('scorer', SCORERS.names())
