@@ -121,11 +121,11 @@ class Trial:
     def _enrollment(self, model: Model, test: Clips) -> Figures:
         pool, rng, rates = self._labelled('train'), np.random.default_rng(self.seed), []
         pool = pool[(pool.labels == UNKNOWN) & ~pool.copies_of(test)]
-        actions = [np.array([each.store.labels[i] for i in each.ids]) for each in (pool, test)]
-        for action in np.intersect1d(*actions):
-            shots = pool[rng.permutation(np.flatnonzero(actions[0] == action))[: self.shots]]
+        pooled, tested = (np.array(each.store.labels)[each.ids] for each in (pool, test))
+        for action in np.intersect1d(pooled, tested):
+            shots = pool[rng.permutation(np.flatnonzero(pooled == action))[: self.shots]]
             grown = copy.copy(model).enroll(new := len(model.labels), self._clips(shots))
-            answers = grown.predict(self._clips(test[actions[1] == action]))
+            answers = grown.predict(self._clips(test[tested == action]))
             rates.append(np.mean([(a.nearest == new, a.label == new) for a in answers], 0))
         names = 'Enrolled: nearest', 'Enrolled: accepted'
         return {name: 100 * float(np.mean(each)) for name, each in zip(names, zip(*rates))}
