@@ -18,6 +18,7 @@ from mmossar.registry import DATASETS
 from mmossar.runtime import Model
 from mmossar.scorers.thresholds import otsu
 from mmossar.structures import UNKNOWN
+from mmossar.utils.errors import InputError
 from mmossar.utils.text import markdown_table, natural_order
 
 METRICS = dict(auroc='O-AUROC', acc='C-ACC', hos='HOS', os_star='OS*', unk='UNK')
@@ -79,6 +80,13 @@ class Trial:
     shots: int = 0
     timeline: bool = False
     unknown_shares: Sequence[float] = ()
+
+    def __post_init__(self) -> None:
+        protocol = self._data().protocol
+        if self.unknown_shares and 'target' not in protocol:
+            raise InputError('The protocol has no target domain. Name a pair, such as utd_msr.')
+        if self.shots and 'domains' in self.settings:
+            raise InputError('--enroll needs one domain, and the data has several. Leave it out.')
 
     def run(self, fit: Callable[..., Model]) -> Iterator[tuple[str, Figures]]:
         """Fit on the known training clips, and yield the test figures of each model by name."""

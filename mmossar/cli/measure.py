@@ -27,7 +27,6 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    import itertools
     import sys
     import tempfile
     from functools import partial
@@ -45,15 +44,15 @@ def run(args: Namespace) -> None:
     choices = args.flat, not args.no_groups, shots, args.timeline, shares
     rows = []
     with tempfile.TemporaryDirectory() as folder:
-        splits = [
-            (name, settings)
+        trials = [
+            (name, Trial(settings, seed, training, *choices))
             for index, name in enumerate(args.data)
             for settings in _splits(name, args, f'{folder}/{index}')
+            for seed in args.seeds
         ]
-        for (name, settings), seed in itertools.product(splits, args.seeds):
-            run = dict(data=name, split=settings['split'], seed=seed)
+        for name, trial in trials:
+            run = dict(data=name, split=trial.settings['split'], seed=trial.seed)
             print('{data}, split {split}, seed {seed}'.format(**run), file=sys.stderr)
-            trial = Trial(settings, seed, training, *choices)
             for model, figures in trial.run(partial(fit, accept=args.accept)):
                 rows.append(dict(run, model=model, figures=figures))
                 if args.out:
@@ -64,7 +63,6 @@ def run(args: Namespace) -> None:
 def _splits(name: str, args: Namespace, store: str) -> list[dict[str, Any]]:
     """The data settings of each chosen split."""
     from mmossar.benchmark.class_splits import split_files
-    from mmossar.datasets.base import choose
     from mmossar.engine.config import fragment, shipped
 
     if name in shipped('_base_/datasets') or name.endswith('.py'):
@@ -75,12 +73,5 @@ def _splits(name: str, args: Namespace, store: str) -> list[dict[str, Any]]:
     else:
         splits = args.splits or list('12345')
         settings = split_files(name, args.layout, args.subsets, splits, store)
-    settings['protocol'] = args.protocol or settings['protocol']
-    protocol = choose('protocol', settings['protocol'], settings['protocols'])
-    if args.unknown_shares and 'target' not in protocol:
-        raise InputError(f'{name} has no target domain. Name a pair, such as utd_msr.')
-    if args.enroll and 'domains' in settings:
-        raise InputError(f'--enroll needs one domain, and {name} has several. Leave it out.')
-    for split in splits:  # Refuse a wrong name before any training.
-        choose('split', split, settings['splits'])
-    return [dict(settings, split=split) for split in splits]
+    protocol = args.protocol or settings['protocol']
+    return [dict(settings, protocol=protocol, split=split) for split in splits]
