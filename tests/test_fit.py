@@ -30,7 +30,7 @@ from mmossar.datasets.synthetic import LAYOUT
 from mmossar.engine import members
 from mmossar.engine.config import fragment
 from mmossar.engine.ensemble import Ensemble, unlabelled
-from mmossar.engine.training_data import survey
+from mmossar.engine.training_data import validate_training_data
 from mmossar.poses.people import NO_BODY
 from mmossar.registry import SCORERS
 from mmossar.scorers import Scorer
@@ -256,7 +256,7 @@ def test_a_skeleton_of_ones_own_trains_on_every_backbone(backbone):
 def test_a_layout_of_ones_own_takes_pixels_with_confidences(scale, third, stated, dims):
     layout = Layout(['a', 'b', 'c', 'd'], [0, 0, 1, 2], dims=stated)
     clips = np.random.default_rng(0).random((4, 9, 4, 3)) * [scale, scale, third]
-    found = survey(clips, [0, 0, 1, 1], None, layout, None)
+    found = validate_training_data(clips, [0, 0, 1, 1], None, layout, None)
     assert found.layout.dims == found.clips[0].poses.shape[-1] == dims
 
 

@@ -78,7 +78,7 @@ def test_parents_are_accepted_exactly_when_they_form_one_tree(parents):
         (dict(parents=[0, 0]), 'one parent for each joint'),
         (dict(parents=[0, 0, 3]), 'from 0 to 2'),
         (dict(parents=[0, 0, 0.5]), 'from 0 to 2'),
-        (dict(parents=[None, 'neck', 'neck']), 'from 0 to 2'),
+        (dict(parents=[None, 'neck', 'nose']), 'from 0 to 2'),
         (dict(pairs=[(1, 3)]), 'pairs'),
         (dict(pairs=[(1, 2), (0, 1)]), 'pairs'),
         (dict(dims=4), 'dims is 4'),

@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from mmossar.formats.words import Words
 from rawfiles import motion, write_skeleton
 
 from mmossar.formats import read_clips
 from mmossar.formats.discovery import find_files
-from mmossar.formats.words import Words
 from mmossar.utils.errors import InputError
 
 NTU_FILE = 'S001C001P001R001A001.skeleton'

@@ -12,12 +12,12 @@ from mmossar.engine.crossfit import cross_fit
 from mmossar.engine.fit_report import describe_folds, describe_report, make_report
 from mmossar.engine.folds import Folds, make_folds
 from mmossar.engine.recipe import FRAMES, recipe
-from mmossar.engine.training_data import Survey, survey
+from mmossar.engine.training_data import TrainingData, validate_training_data
+from mmossar.formats.layouts import LayoutLike, as_layout
 from mmossar.poses.clip import MAX_PEOPLE
 from mmossar.runtime import Model
 from mmossar.runtime.manifest import MAX_WINDOW
 from mmossar.scorers.thresholds import check_calibration_size, miscoverage, source_rate
-from mmossar.skeleton import Layout
 from mmossar.utils.checks import check_int_range
 from mmossar.utils.text import escaping_stdout
 
@@ -26,11 +26,12 @@ from mmossar.utils.text import escaping_stdout
 def fit(
     clips: Any,
     labels: Any,
-    layout: Layout | str | Mapping[str, Any],
+    layout: LayoutLike,
     groups: Any = None,
     accept: float = 0.95,
     seed: int = 0,
     *,
+    fps: Any = None,
     method: str | None = None,
     backbone: str | None = None,
     schedule: str | None = None,
@@ -43,10 +44,11 @@ def fit(
     Args:
         clips: Arrays [T, V, C] or [M, T, V, C], of any lengths.
         labels: A string or a number for each clip.
-        layout: The joints: a ``Layout``, or a name such as ``'coco17'``.
+        layout: The joints: a ``Layout``, a name such as ``'coco17'``, or a layout file.
         groups: Who acts in each clip, or which recording it is from. Guessed if not given.
         accept: The fraction of known actions by new people that the model should accept.
         seed: The same seed, clips and machine give the same model.
+        fps: Frames a second, one number or one for each clip, where a clip does not state it.
         method, backbone, schedule: Fragments, by name or path, instead of the default recipe's.
         people: How many people the model watches. By default two if a class shows two, else one.
         options: Overrides of the config, as in ``{'train_cfg.min_steps': 2000}``.
@@ -57,7 +59,9 @@ def fit(
     check_int_range('seed', seed, 0, 2**32 - 1)
     if people is not None:
         check_int_range('people', people, 1, MAX_PEOPLE)
-    data = survey(clips, labels, groups, Layout.of(layout), people and int(people))
+    data = validate_training_data(
+        clips, labels, groups, as_layout(layout), people and int(people), fps
+    )
     say(data)
     folds = make_folds(data.clips, data.classes, data.layout, seed)
     check_calibration_size(int(folds.held_out.sum()), accept)
@@ -71,6 +75,7 @@ def fit(
     ensemble, held_out = cross_fit(data, folds, cfg, seed, verbose)
     scores = sorted(held_out.scores.tolist())
     manifest = dict(
+        data.facts,
         labels=data.labels,
         window=min(data.window, MAX_WINDOW),
         threshold=source_rate(scores, accept),
@@ -83,7 +88,7 @@ def fit(
     return model
 
 
-def _check_exportable(data: Survey, folds: Folds, cfg: Config) -> None:
+def _check_exportable(data: TrainingData, folds: Folds, cfg: Config) -> None:
     """Export a user's own parts untrained, so that one which cannot export costs no training."""
     untrained = override(cfg, {'train_cfg.max_epochs': 0})
     ensemble, _ = cross_fit(data, folds, untrained, seed=0, verbose=False)

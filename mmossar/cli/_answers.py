@@ -9,13 +9,15 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from mmossar.cli._options import add_reading
+
 
 def add_model_and_inputs(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add('model', metavar='MODEL', type=Path, help='a model file, or an exported .onnx')
     add('inputs', metavar='INPUT', nargs='+', help='pose files, folders or zip archives')
     add('--json', action='store_true', help='print a JSON list')
-    add('--layout', metavar='NAME', help="of files that do not say (default: the model's)")
+    add_reading(parser, "the joints of files that do not say, if not the model's")
 
 
 @contextmanager

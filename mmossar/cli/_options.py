@@ -1,6 +1,7 @@
 """The arguments that several commands share."""
 
-from argparse import ArgumentParser, Namespace
+import re
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
@@ -41,6 +42,29 @@ def add_options(parser: ArgumentParser) -> None:
         metavar='KEY=VALUE',
         help='override the config, as in data.split=2 or method.streams=[joint,bone]',
     )
+
+
+def add_reading(parser: ArgumentParser, layout: str, fps: bool = False) -> None:
+    """The options that say what the user's files do not. ``layout`` is that option's help."""
+    add = parser.add_argument
+    add('--layout', metavar='NAME', help=f'{layout}: a name, or a layout file')
+    add(
+        '--columns',
+        type=_columns,
+        metavar='ROLE=TITLE,...',
+        help="what a table's columns are, as in clip=session,frame=n,ignore=a,ignore=b",
+    )
+    if fps:
+        add('--fps', type=float, metavar='N', help='the frame rate, where the files do not say')
+
+
+def _columns(text: str) -> dict[str, Any]:
+    titles: dict[str, list[str]] = {}
+    for role, _, title in (word.partition('=') for word in re.split(r',(?=\s*\w+=)', text)):
+        if not title.strip():
+            raise ArgumentTypeError(f'{text}: write ROLE=TITLE, with commas between several')
+        titles.setdefault(role.strip().lower(), []).append(title.strip())
+    return {role: own if own[1:] else own[0] for role, own in titles.items()}
 
 
 def pairs(words: list[str]) -> dict[str, Any]:

@@ -28,7 +28,7 @@ def run(args: Namespace) -> None:
 
     model = load(args.model)
     with plain_warnings():
-        groups = model.discover(args.inputs, args.layout)
+        groups = model.discover(args.inputs, args.layout, args.columns)
     if args.animate:
         _draw(args, model, groups)
     if args.json:
@@ -53,7 +53,8 @@ def _draw(args: Namespace, model: 'Model', groups: Sequence['Group']) -> None:
     from mmossar.visualization.animation import animate
 
     numbers = {group.indices[0]: number for number, group in enumerate(groups, 1)}
-    for index, clip in enumerate(read_inputs(args.inputs, model.layout, args.layout)):
+    clips = read_inputs(args.inputs, model.layout, args.layout, columns=args.columns)
+    for index, clip in enumerate(clips):
         if number := numbers.get(index):
             frames = clip.poses.swapaxes(0, 1)
             title = f'Group {number}'

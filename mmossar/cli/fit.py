@@ -3,14 +3,14 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from mmossar.cli._options import add_options, check_out, pairs
+from mmossar.cli._options import add_options, add_reading, check_out, pairs
 
 
 def configure(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add('data', metavar='DATA', help='a folder for each class, or a CSV of files, labels, groups')
     add('--out', required=True, type=Path, metavar='MODEL', help='such as actions.mmossar')
-    add('--layout', metavar='NAME', help='the joints, where the files do not say')
+    add_reading(parser, 'the joints, where the files do not say', fps=True)
     add('--accept', type=float, default=0.95, help='of known actions by new people (default: 0.95)')
     add('--seed', type=int, default=0)
     add('--people', type=int, help='how many to watch (default: 2 if a class shows two, else 1)')
@@ -23,7 +23,7 @@ def run(args: Namespace) -> None:
     from mmossar.formats import read_labelled
 
     check_out(args.out)
-    clips, layout = read_labelled(args.data, args.layout)
+    clips, layout = read_labelled(args.data, args.layout, fps=args.fps, columns=args.columns)
 
     from mmossar.apis.fit import fit
 

@@ -32,12 +32,14 @@ def run(args: Namespace) -> None:
     answers: Sequence[Prediction]
     with plain_warnings():
         if args.timeline or args.plot or args.animate or args.window is not None:
-            cut = (model.timeline(path, args.window, args.layout) for path in args.inputs)
+            cut = (
+                model.timeline(path, args.window, args.layout, args.columns) for path in args.inputs
+            )
             answers = spans = [span for each in cut for span in each]
             titles = [f'{span.name}[{span.start}:{span.stop}]' for span in spans]
             _draw(args, model, spans)
         else:
-            answers = model.predict(args.inputs, args.layout)
+            answers = model.predict(args.inputs, args.layout, args.columns)
             titles = [answer.name for answer in answers]
     if args.json:
         print_json(map(vars, answers))
@@ -50,9 +52,9 @@ def run(args: Namespace) -> None:
 def _describe(answer: 'Prediction') -> str:
     if answer.reason:
         return f'{"":>7}  unknown: {answer.reason}'
-    verdict = f'unknown (nearest: {answer.nearest})' if answer.label is None else answer.label
+    name = f'unknown (nearest: {answer.nearest})' if answer.label is None else answer.label
     note = f' (people dropped: {answer.dropped})' if answer.dropped else ''
-    return f'{answer.score:>7.3f}  {verdict}{note}'
+    return f'{answer.score:>7.3f}  {name}{note}' + (f': {answer.hint}' if answer.hint else '')
 
 
 def _check_pictures(args: Namespace) -> None:
@@ -75,5 +77,5 @@ def _draw(args: Namespace, model: 'Model', spans: Sequence['Span']) -> None:
         from mmossar.formats import read_frames
         from mmossar.visualization.animation import animate
 
-        frames = read_frames(args.inputs[0], model.layout, args.layout)
+        frames = read_frames(args.inputs[0], model.layout, args.layout, columns=args.columns)
         animate(args.animate, frames, model.layout, spans)

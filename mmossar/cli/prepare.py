@@ -2,14 +2,17 @@
 
 from argparse import ArgumentParser, Namespace
 
+from mmossar.cli._options import add_reading
+
 
 def configure(parser: ArgumentParser) -> None:
     parser.add_argument('sources', nargs='+', metavar='SOURCE', help='a file, folder or zip')
     parser.add_argument('--out', required=True, metavar='STORE', help='such as data/ntu60')
-    parser.add_argument('--layout', metavar='NAME', help='the joints, where the files do not say')
+    add_reading(parser, 'the joints, where the files do not say', fps=True)
 
 
 def run(args: Namespace) -> None:
     from mmossar.datasets.prepare import prepare, summary
 
-    print(summary(prepare(args.sources, args.out, args.layout)))
+    store = prepare(args.sources, args.out, args.layout, fps=args.fps, columns=args.columns)
+    print(summary(store))

@@ -7,6 +7,7 @@ import json
 import os
 import sys
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -24,10 +25,14 @@ from mmossar.datasets.store import (
 )
 from mmossar.formats import File
 from mmossar.formats.discovery import readable
-from mmossar.formats.file_index import Pieces
-from mmossar.formats.inputs import describe, in_one_layout
+from mmossar.formats.file_index import FileIndex
+from mmossar.formats.inputs import choose_layout, describe, in_chosen, until_usable
+from mmossar.formats.layouts import LayoutLike, as_layout
+from mmossar.formats.reader import Columns, Hints
 from mmossar.formats.store import ClipStore
 from mmossar.poses.clip import Clip, check_layout
+from mmossar.poses.summary import describe_poses, summary_text
+from mmossar.poses.vertical import with_vertical
 from mmossar.skeleton import Layout
 from mmossar.utils.errors import InputError
 
@@ -35,36 +40,43 @@ from mmossar.utils.errors import InputError
 def prepare(
     source: str | Path | Sequence[str | Path],
     out: str | Path,
-    layout: Layout | str | None = None,
+    layout: LayoutLike | None = None,
     origin: str | None = None,
+    *,
+    fps: float | None = None,
+    columns: Columns | None = None,
 ) -> ClipStore:
     """Read files, folders or zip archives into a store. Give ``layout`` unless the files say it.
 
     A run that was stopped goes on from the first file that it had not finished or that changed.
     """
     sources = [source] if isinstance(source, str | Path) else source
-    expected = None if layout is None else Layout.of(layout)
-    pieces, where = Pieces(sources, expected), describe(sources)
-    one_by_one = (clip for at in range(len(pieces)) for _, clip in pieces.read(at, at + 1))
-    clips, chosen = in_one_layout(one_by_one, expected, where)
-    if len(pieces) == 1:
-        return write_store(out, clips, chosen, origin)
+    expected, where = as_layout(layout) if layout else None, describe(sources)
+    index = FileIndex(sources, Hints(expected, columns, fps))
     # The first usable clip chooses the layout, wherever the work goes on from.
-    first = list(itertools.islice((clip for clip in clips if not clip.skip), 1))
-    del clips, one_by_one  # They may hold a whole pickle.
+    one_by_one = (clip for at in range(len(index)) for _, clip in index.read(at, at + 1))
+    early = until_usable(one_by_one)
+    chosen = choose_layout(early, expected, where)
+    in_chosen(early[-1], chosen, expected, where)  # A wrong layout must leave no folder.
+    if len(index) == 1:
+        converted = (
+            in_chosen(clip, chosen, expected, where) for clip in itertools.chain(early, one_by_one)
+        )
+        return write_store(out, converted, chosen, origin)
+    del one_by_one  # It may hold a whole pickle.
 
     def read(draft: Draft) -> Iterator[tuple[int, Clip]]:
         earlier = {row.name: row for row in draft.rows}
         named = functools.cache(Layout.of)
-        for piece, found in pieces.read(draft.done):
+        for item, found in index.read(draft.done):
             found.layout = named(found.layout) if isinstance(found.layout, str) else found.layout
-            *_, clip = in_one_layout([*first, found], expected if first else chosen, where)[0]
-            if clip.name in earlier and pieces.items[piece] in pieces.readers:
-                _check_copy(str(pieces.items[piece]), clip, earlier[clip.name])
+            clip = in_chosen(found, chosen, expected, where)
+            if clip.name in earlier and index.items[item] in index.readers:
+                _check_copy(str(index.items[item]), clip, earlier[clip.name])
             else:
-                yield piece, clip
+                yield item, clip
 
-    return write_pieces(out, pieces.keys(), read, chosen, origin)
+    return write_pieces(out, index.keys(), read, chosen, origin)
 
 
 def _check_copy(file: str, clip: Clip, kept: Row) -> None:
@@ -137,21 +149,17 @@ def summary(store: ClipStore) -> str:
     def kinds(values: list) -> int:
         return len(set(values) - {None})
 
-    least, median, most = np.percentile(store.lengths, [0, 50, 100])
-    people = zip(*np.unique(store.people, return_counts=True))
+    layout = with_vertical(replace(store.layout, dims=store.coords), store)
     facts = dict(
-        layout=f'{store.layout.name}, {len(store.layout.joints)} joints in {store.coords}-D',
+        describe_poses(layout, store.lengths, store.people, store.fps),
         classes=kinds(store.labels),
         subjects=kinds(store.subjects),
         views=kinds(store.views),
-        frames=f'{least:.0f} to {most:.0f}, median {median:.0f}',
-        people=', '.join(f'{count} in {clips:,} clips' for count, clips in people),
         subsets=', '.join(f'{name} {len(rows):,}' for name, rows in store.subsets.items()),
         copies=_describe_copies(store),
     )
-    lines = [f'  {key:<9}{value}' for key, value in facts.items() if value]
-    lines = [f'{store.path}: {len(store):,} clips', *lines, describe_skipped(store.skipped)]
-    return '\n'.join(lines).rstrip()
+    text = summary_text(f'{store.path}: {len(store):,} clips', facts, store.notes)
+    return f'{text}\n{describe_skipped(store.skipped)}'.rstrip()
 
 
 def _describe_copies(store: ClipStore) -> str:

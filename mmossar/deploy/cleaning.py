@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from mmossar.poses.arrays import MIN_CONFIDENCE
+from mmossar.poses.actors import MIN_CONFIDENCE
 from mmossar.poses.people import MIN_JOINTS, MOTION_WEIGHT, ROUNDING
 
 

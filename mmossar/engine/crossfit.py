@@ -9,13 +9,13 @@ from mmossar.engine.folds import Folds
 from mmossar.engine.members import seeded, train_members
 from mmossar.engine.recipe import dataset
 from mmossar.engine.resolve import resolve
-from mmossar.engine.training_data import Survey
+from mmossar.engine.training_data import TrainingData
 from mmossar.scorers.thresholds import shrink_to_ensemble
 from mmossar.structures import Verdicts
 
 
 def cross_fit(
-    data: Survey, folds: Folds, cfg: Config, seed: int, verbose: bool
+    data: TrainingData, folds: Folds, cfg: Config, seed: int, verbose: bool
 ) -> tuple[Ensemble, Verdicts]:
     """Return the members, and each held-out clip's result by the one that did not see it."""
     store = MemoryStore([clip.poses for clip in data.clips], data.layout, data.classes)

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from mmossar.engine.folds import Folds
-from mmossar.engine.training_data import Survey
+from mmossar.engine.training_data import TrainingData
 from mmossar.structures import Verdicts
 from mmossar.utils.text import listed
 
 MOST_CONFUSED = 3
 
 
-def describe_folds(data: Survey, folds: Folds) -> str:
+def describe_folds(data: TrainingData, folds: Folds) -> str:
     """Say how the clips will be held out, and what that means for the threshold."""
     groups = len({clip.subject for clip in data.clips} - {None})
     lines = [f'{folds.count} networks will each be tested on groups that it has not seen.']
@@ -32,7 +32,7 @@ def describe_folds(data: Survey, folds: Folds) -> str:
     return '\n'.join(lines)
 
 
-def make_report(data: Survey, folds: Folds, held_out: Verdicts) -> dict[str, Any]:
+def make_report(data: TrainingData, folds: Folds, held_out: Verdicts) -> dict[str, Any]:
     """The manifest's ``report``, from the out-of-fold predictions."""
     truth, predicted = held_out.labels, held_out.classes
     mistakes = Counter(zip(truth[truth != predicted], predicted[truth != predicted]))

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from mmossar.datasets.store import describe_skipped
-from mmossar.engine.training_data import survey, usable
+from mmossar.engine.training_data import deduplicate, validate_training_data
 from mmossar.runtime import Model
 from mmossar.runtime.inputs import Inputs
 from mmossar.utils.errors import InputError
@@ -42,12 +42,12 @@ class Sites:
 
 
 def read_sites(model: Model, clips: Any, labels: Any, unlabelled: Any, layout: Any) -> Sites:
-    data = survey(clips, labels, None, model.layout, model.people)
+    data = validate_training_data(clips, labels, None, model.layout, model.people)
     indices = _indices(data.labels, model.labels)
     source, classes = [clip.poses for clip in data.clips], [indices[k] for k in data.classes]
 
     given = list(Inputs(model.layout, layout).clips(unlabelled, model.people))
-    rows, unused = usable(given)
+    rows, unused = deduplicate(given)
     needed = LEAST_PER_CLASS * len(model.labels)
     if len(rows) < needed:
         raise InputError(

@@ -1,4 +1,4 @@
-"""Check a user's labelled clips, and say what they hold."""
+"""Validate, deduplicate and label-encode the inputs of ``fit``."""
 
 import hashlib
 import math
@@ -11,13 +11,17 @@ from typing import Any
 import numpy as np
 
 from mmossar.datasets.store import describe_skipped
-from mmossar.formats import Clip, as_clip
-from mmossar.formats.inputs import in_layout
-from mmossar.poses.arrays import MIN_CONFIDENCE
-from mmossar.poses.clip import check_layout
-from mmossar.poses.people import main_first, require_body
+from mmossar.poses.actors import MIN_CONFIDENCE
+from mmossar.poses.arrays import as_recording
+from mmossar.poses.clip import MAX_PEOPLE, Clip, check_layout
+from mmossar.poses.clips import to_clips
+from mmossar.poses.people import require_body
+from mmossar.poses.recording import Recording
+from mmossar.poses.summary import describe_poses, summary_text
+from mmossar.poses.vertical import uprightness, with_vertical
 from mmossar.runtime.predictions import Label
 from mmossar.skeleton import Layout
+from mmossar.utils.checks import check_positive
 from mmossar.utils.errors import InputError
 from mmossar.utils.text import listed
 
@@ -27,14 +31,14 @@ MIN_PIXELS = 10  # across a clip
 
 
 @dataclass(frozen=True)
-class Survey:
+class TrainingData:
     """The clips that can be learned from.
 
     Attributes:
         clips: Cut to ``people`` people, with their group as ``subject``.
-        classes: Each clip's place in ``labels``, [N].
+        classes: Each clip's index in ``labels``, [N].
         labels: The user's own, sorted.
-        layout: With its ``dims`` set.
+        layout: With its ``dims`` and ``axes`` set.
         left_out: The names of the other clips, by reason.
     """
 
@@ -50,14 +54,25 @@ class Survey:
         """A typical clip's frames."""
         return int(np.median([clip.poses.shape[1] for clip in self.clips]))
 
+    @property
+    def facts(self) -> dict[str, Any]:
+        """What a model's manifest records of its clips."""
+        rates = [clip.fps for clip in self.clips if clip.fps]
+        return dict(
+            fps=float(np.median(rates)) if len(rates) == len(self.clips) else None,
+            upright=uprightness([clip.poses for clip in self.clips], self.layout),
+        )
+
     def __str__(self) -> str:
-        groups = Counter(clip.subject for clip in self.clips if clip.subject is not None)
-        lengths = [clip.poses.shape[1] for clip in self.clips]
-        crowded = [clip.name for clip in self.clips if clip.dropped]
+        clips = self.clips
+        groups = Counter(clip.subject for clip in clips if clip.subject is not None)
+        people, lengths = zip(*(clip.poses.shape[:2] for clip in clips))
+        facts = describe_poses(self.layout, lengths, people, [clip.fps for clip in clips])
+        facts['people'] += f'; the model watches {self.people}'
+        notes = (note for clip in clips for note in (*clip.warnings, *clip.notes))
+        crowded = [clip.name for clip in clips if clip.dropped]
         lines = [
-            f'{len(self.clips):,} clips of {min(lengths):,} to {max(lengths):,} frames; layout '
-            f'{self.layout.name}, {len(self.layout.joints)} joints in {self.layout.dims}-D; '
-            f'people in a clip: {self.people}',
+            summary_text(f'{len(clips):,} clips', facts, notes),
             _counted('classes', dict(zip(self.labels, np.bincount(self.classes)))),
             groups and _counted('groups', groups),
             crowded and f'Other people than the main actors are ignored in: {listed(crowded, 5)}',
@@ -85,7 +100,9 @@ def as_list(values: Any, what: str) -> list[Any]:
     return list(values)
 
 
-def survey(arrays: Any, labels: Any, groups: Any, layout: Layout, people: int | None) -> Survey:
+def validate_training_data(
+    arrays: Any, labels: Any, groups: Any, layout: Layout, people: int | None, fps: Any = None
+) -> TrainingData:
     """Leave out the clips with no pose and the copies. Refuse what no model can be made from."""
     arrays = as_list(arrays, 'clips')
     clips = _clips(arrays, layout)
@@ -93,10 +110,16 @@ def survey(arrays: Any, labels: Any, groups: Any, layout: Layout, people: int | 
         layout = replace(layout, dims=2)
         clips = _clips(arrays, layout)
     labels = _one_each(labels, 'label', clips)
+    if fps is not None:
+        rates = _one_each(
+            fps if isinstance(fps, Iterable) else [fps] * len(clips), 'frame rate', clips
+        )
+        for clip, rate in zip(clips, rates):
+            clip.fps = clip.fps or (rate if clip.skip else float(check_positive('fps', rate)))
     if groups is not None:
         subjects = _one_each(groups, 'group', clips)
         clips = [replace(clip, subject=str(group)) for clip, group in zip(clips, subjects)]
-    rows, left_out = usable(clips)
+    rows, left_out = deduplicate(clips)
     kept = [labels[row] for row in rows]
     if lost := sorted(set(labels) - {None, *kept}, key=str):
         raise InputError(
@@ -110,21 +133,19 @@ def survey(arrays: Any, labels: Any, groups: Any, layout: Layout, people: int | 
     layout = replace(layout, dims=layout.dims or clips[0].poses.shape[-1])
     for clip in clips:
         check_layout(f'Clip {clip.name}', clip.poses.shape, None, layout)
+    layout = with_vertical(layout, [clip.poses for clip in clips])
     classes = np.array([names.index(label) for label in kept])
     people = people or _people(clips, classes)
     clips = [clip.keep(people) for clip in clips]
-    return Survey(clips, classes, names, layout, people, left_out)
+    return TrainingData(clips, classes, names, layout, people, left_out)
 
 
 def _clips(arrays: Sequence[Any], layout: Layout) -> list[Clip]:
-    return [
-        require_body(
-            main_first(in_layout(each, layout))
-            if isinstance(each, Clip)
-            else as_clip(each, layout, str(place))
-        )
-        for place, each in enumerate(arrays)
-    ]
+    sources = (
+        each if isinstance(each, Clip | Recording) else as_recording(each, layout, str(index))
+        for index, each in enumerate(arrays)
+    )
+    return [require_body(to_clips(source, layout, people=MAX_PEOPLE)[0]) for source in sources]
 
 
 def _pixels_with_confidences(arrays: Sequence[Any], clips: Sequence[Clip]) -> bool:
@@ -155,8 +176,11 @@ def _one_each(values: Any, kind: str, clips: Sequence[Clip]) -> list[Any]:
     ]
 
 
-def usable(clips: Sequence[Clip]) -> tuple[list[int], dict[str, list[str]]]:
-    """A copy is left out because it could be both learned from and held out."""
+def deduplicate(clips: Sequence[Clip]) -> tuple[list[int], dict[str, list[str]]]:
+    """Return the usable clips' indices, and the others' names by reason.
+
+    A copy is left out because it could be both trained on and held out.
+    """
     firsts: dict[bytes, int] = {}
     left_out = defaultdict(list)
     for row, clip in enumerate(clips):

@@ -1,4 +1,4 @@
-"""One reader for each file format: paths in, clean clips out."""
+"""One reader for each file format: paths in, recordings and clips out."""
 
 from mmossar.formats.inputs import read_frames, read_inputs, read_labelled
 from mmossar.formats.reader import Reader
@@ -6,11 +6,13 @@ from mmossar.formats.reading import read_clips
 from mmossar.formats.sources import File
 from mmossar.poses.arrays import as_clip
 from mmossar.poses.clip import Clip
+from mmossar.poses.recording import Recording
 
 __all__ = [
     'Clip',
     'File',
     'Reader',
+    'Recording',
     'as_clip',
     'read_clips',
     'read_frames',

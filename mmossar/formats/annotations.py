@@ -8,12 +8,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from mmossar.formats.reader import explained
+from mmossar.formats.reader import Columns, explained
 from mmossar.formats.readers.csv import CSV, GROUPS, LABELS, PREAMBLE
 from mmossar.formats.sources import File, walk
 from mmossar.formats.table import Row, cell, column, plain_values, rows_of
+from mmossar.poses.intervals import Interval
 from mmossar.utils.errors import InputError
 
+ROLES = ('file', 'label', 'group', 'start', 'stop', 'track')
 FILES = ('file', 'path', 'filepath', 'clip', 'video', 'name')
 SPLITS = {'train', 'training', 'val', 'valid', 'validation', 'test', 'testing'}
 
@@ -21,12 +23,12 @@ Name = int | str | None
 
 
 class Entry(NamedTuple):
-    """One row of a list."""
+    """One file of an annotation table, its rows, and what was decided about the table."""
 
     name: str
     path: Path
-    label: Name
-    group: Name
+    intervals: tuple[Interval, ...]
+    notes: tuple[str, ...] = ()
 
 
 def by_folders(files: Sequence[File]) -> dict[File, tuple[Name, Name]]:
@@ -68,7 +70,7 @@ def check_classes(source: str, labels: set[Name]) -> None:
         )
 
 
-def find_list(source: Path) -> File | None:
+def find_list(source: Path, columns: Columns) -> File | None:
     """The CSV list that ``source`` is, or that lies at the top of that folder."""
     paths = sorted(source.glob('[!.]*.[cCtT][sS][vV]')) if source.is_dir() else [source]
     files = [file for path in paths if path.is_file() for file in walk(path)]
@@ -103,7 +105,7 @@ def _beside(file: File, name: str) -> Path:
     return Path(file.path).parent / name.replace('\\', '/')
 
 
-def read_list(file: File) -> list[Entry]:
+def read_list(file: File, columns: Columns) -> list[Entry]:
     """Read a list. Paths start from its folder, and a file that is listed twice counts once."""
     rows = rows_of(file.text())
     start, places = _columns(file, rows) or (0, [])
@@ -128,7 +130,7 @@ def read_list(file: File) -> list[Entry]:
                 f'{file}, line {row.line}: {name} {cause}. Give its path from the folder of the '
                 'list, or in full.'
             )
-        entry = Entry(name, found.pop(), labels[label], groups[group])
+        entry = Entry(name, found.pop(), (Interval(label=labels[label], group=groups[group]),))
         if entries.setdefault(entry.path, entry)[2:] != entry[2:]:
             raise InputError(
                 f'{file}, line {row.line}: {name} was listed before with another label or group. '

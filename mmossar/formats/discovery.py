@@ -5,9 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from mmossar.formats.reader import PoseReader, Reader, explained
+from mmossar.formats.reader import Hints, PoseReader, Reader, explained
 from mmossar.formats.sources import File, is_zip, members, walk
-from mmossar.skeleton import Layout
 from mmossar.utils.errors import InputError
 from mmossar.utils.registry import READERS
 from mmossar.utils.text import natural_order
@@ -15,16 +14,17 @@ from mmossar.utils.text import natural_order
 POSE_SUFFIXES = ('.csv', '.tsv', '.json')
 
 
-def readers(layout: Layout | None = None) -> list[Reader]:
+def readers(hints: Hints) -> list[Reader]:
     """Every reader, those of data sets first: their names for files are the more exact."""
     kinds = [READERS.find(name) for name in READERS.names()]
-    found = [kind(layout) if issubclass(kind, PoseReader) else kind() for kind in kinds]
+    found = [k(hints.layout, hints.columns) if issubclass(k, PoseReader) else k() for k in kinds]
     return sorted(found, key=lambda reader: isinstance(reader, PoseReader))
 
 
 def readable(source: str | Path) -> list[File]:
     """The zip archives at ``source``, and the files there whose names some reader knows."""
-    known = re.compile('|'.join(f'(?:{reader.pattern})' for reader in readers()), re.IGNORECASE)
+    patterns = (f'(?:{reader.pattern})' for reader in readers(Hints()))
+    known = re.compile('|'.join(patterns), re.IGNORECASE)
     return [file for file in walk(source) if is_zip(file) or known.fullmatch(file.name)]
 
 
@@ -35,9 +35,9 @@ class Found(NamedTuple):
     strays: list[File]
 
 
-def find_files(sources: Sequence[str | Path], layout: Layout | None = None) -> Found:
+def find_files(sources: Sequence[str | Path], hints: Hints) -> Found:
     """Sort the files by reader and name. A data set's format is read alone."""
-    every = readers(layout)
+    every = readers(hints)
     found: dict[Reader | None, list[File]] = {}
     for source in sources:
         files = [f for top in readable(source) for f in (members(top) if is_zip(top) else [top])]
@@ -65,8 +65,8 @@ def find_files(sources: Sequence[str | Path], layout: Layout | None = None) -> F
         taken, strays = taken[:1], [file for _, files in taken[1:] for file in files]
     for reader, files in taken:
         reader.check(files)
-    ordered = [(reader, sorted(reader.gather(files), key=_place)) for reader, files in taken]
-    return Found(ordered, sorted(strays, key=_place))
+    ordered = [(reader, sorted(reader.gather(files), key=_order)) for reader, files in taken]
+    return Found(ordered, sorted(strays, key=_order))
 
 
 def _taker(every: Sequence[Reader], file: File) -> Reader | None:
@@ -74,5 +74,5 @@ def _taker(every: Sequence[Reader], file: File) -> Reader | None:
         return next((reader for reader in every if reader.takes(file)), None)
 
 
-def _place(file: File) -> tuple[str, str]:
+def _order(file: File) -> tuple[str, str]:
     return natural_order(file.name), natural_order(str(file))

@@ -1,72 +1,81 @@
-"""A user's sources as a list of pieces, which can be read from any one of them on."""
+"""A user's sources as a numbered list of files, which can be read from any one of them on."""
 
 import hashlib
 import itertools
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from mmossar.formats.annotations import Entry, by_folders, check_classes, find_list, read_list
+from mmossar.formats.annotations import (
+    ROLES,
+    Entry,
+    by_folders,
+    check_classes,
+    find_list,
+    read_list,
+)
 from mmossar.formats.discovery import Found, find_files
-from mmossar.formats.reader import PoseReader, explained
-from mmossar.formats.reading import read_files
+from mmossar.formats.reader import Hints, PoseReader, explained
+from mmossar.formats.reading import read_files, sources_of
 from mmossar.formats.sources import File, walk
 from mmossar.poses.clip import Clip
-from mmossar.skeleton import Layout
+from mmossar.poses.clips import to_clips
+from mmossar.utils.errors import InputError
 
 
-class Pieces:
-    """The rows of the CSV lists, then the other sources' files, then what only looks like poses.
+class FileIndex:
+    """The files of annotation tables, then the other sources' files, then those that are no poses.
 
     Attributes:
-        places: The label and the group that its folders give each of those files.
+        folders: The label and the group that its folders give each file outside the tables.
     """
 
-    def __init__(self, sources: Sequence[str | Path], layout: Layout | None) -> None:
-        self.layout = layout
+    def __init__(self, sources: Sequence[str | Path], hints: Hints) -> None:
+        self.hints = hints
         self.relative = not all(Path(source).is_absolute() for source in sources)
         self.items: list[Entry | File] = []
         unlisted = []
         for source in sources:
-            if listing := find_list(Path(source)):
-                with explained(None, listing):
-                    self.items += read_list(listing)
+            if table := find_list(Path(source), hints.columns or {}):
+                with explained(None, table):
+                    self.items += read_list(table, hints.columns or {})
             else:
                 unlisted.append(source)
-        taken, strays = find_files(unlisted, layout) if unlisted else Found([], [])
+        taken, strays = find_files(unlisted, hints) if unlisted else Found([], [])
         self.readers = {file: reader for reader, files in taken for file in files}
-        self.places = by_folders(list(self.readers))
+        self.folders = by_folders(list(self.readers))
         self.items += [*self.readers, *strays]
         if taken and isinstance(taken[0][0], PoseReader):
-            check_classes(str(unlisted[0]), {label for label, _ in self.places.values()})
+            check_classes(str(unlisted[0]), {label for label, _ in self.folders.values()})
 
     def __len__(self) -> int:
         return len(self.items)
 
     def keys(self) -> list[str]:
-        """For each piece, a hash that changes with its files, their label and the layout."""
-        context = ascii((Path.cwd() if self.relative else None, self.layout))
+        """For each item, a hash that changes with its files, their labels and the hints."""
+        context = ascii((Path.cwd() if self.relative else None, self.hints))
         facts = (
-            (item, sorted(walk(item.path)) if isinstance(item, Entry) else self.places.get(item))
+            (item, sorted(walk(item.path)) if isinstance(item, Entry) else self.folders.get(item))
             for item in self.items
         )
         return [hashlib.sha256(f'{context}{fact!a}'.encode()).hexdigest() for fact in facts]
 
     def read(self, start: int = 0, stop: int | None = None) -> Iterator[tuple[int, Clip]]:
-        """Yield the clips of a range of pieces as their files have them, with their numbers."""
+        """Yield the clips of a range of items in their files' layouts, with the items' numbers."""
         files: dict[File, int] = {}
         strays = []
         for number, item in enumerate(self.items[start:stop], start):
             if isinstance(item, Entry):
-                yield from ((number, clip) for clip in self._listed(item))
+                yield from ((number, clip) for clip in self._annotated(item))
             elif item in self.readers:
                 files[item] = number
             else:
                 strays.append((number, item))
-        groups = itertools.groupby(files, self.readers.__getitem__)
-        for file, clip in read_files([(reader, list(group)) for reader, group in groups]):
-            label, group = self.places[file]
+        runs = itertools.groupby(files, self.readers.__getitem__)
+        for file, clip in read_files([(reader, list(run)) for reader, run in runs], self.hints.fps):
+            label, group = self.folders[file]
             if clip.label is None:
                 clip.label = label
             if clip.subject is None and clip.label == label:
@@ -75,9 +84,30 @@ class Pieces:
         for number, file in strays:
             yield number, Clip(file.title, np.zeros((0, 0, 1, 2)), skip='not read as poses')
 
-    def _listed(self, entry: Entry) -> Iterator[Clip]:
-        clips = [clip for _, clip in read_files(find_files([entry.path], self.layout).taken)]
-        for at, clip in enumerate(clips):
-            clip.name = f'{entry.name}[{at}]' if len(clips) > 1 else entry.name
-            clip.label = entry.label
-            yield clip.named(None, entry.group)
+    def _annotated(self, entry: Entry) -> Iterator[Clip]:
+        # The table has taken its own roles.
+        columns = {k: v for k, v in (self.hints.columns or {}).items() if k not in ROLES}
+        taken = find_files([entry.path], replace(self.hints, columns=columns)).taken
+        if any(map(str, entry.intervals)):
+            clips = list(self._cut(entry, taken))
+            rows = zip(clips, entry.intervals, map(str, entry.intervals))
+        else:
+            clips = [clip for _, clip in read_files(taken, self.hints.fps)]
+            numbers = [f'[{at}]' * (len(clips) > 1) for at in range(len(clips))]
+            rows = zip(clips, itertools.repeat(entry.intervals[0]), numbers)
+        for clip, interval, suffix in rows:
+            clip.name, clip.label = entry.name + suffix, interval.label
+            clip.notes += entry.notes
+            yield clip.named(None, interval.group)
+
+    def _cut(self, entry: Entry, taken: list) -> Iterator[Clip]:
+        count = 0
+        for reader, file in ((reader, file) for reader, files in taken for file in files):
+            with explained(reader, file):
+                for source in sources_of(reader, file):
+                    if (count := count + 1) > 1:
+                        raise InputError(
+                            f'{entry.path} holds several recordings, so its intervals have no one '
+                            'meaning. Give each recording a file of its own.'
+                        )
+                    yield from to_clips(source, intervals=entry.intervals, fps=self.hints.fps)

@@ -2,16 +2,47 @@
 
 import contextlib
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from importlib.util import find_spec
 from typing import TypeVar
 
 from mmossar.formats.safe.bounded import MALFORMED
 from mmossar.formats.sources import File
 from mmossar.poses.clip import Clip
+from mmossar.poses.recording import Recording
 from mmossar.skeleton import Layout
+from mmossar.utils.checks import check_choice, check_positive
 from mmossar.utils.errors import InputError
 
+COLUMN_ROLES = (
+    *('file', 'label', 'group', 'start', 'stop', 'track'),
+    *('clip', 'frame', 'time', 'joint', 'ignore'),
+)
+
 Item = TypeVar('Item')
+Columns = Mapping[str, str | Sequence[str]]
+
+
+@dataclass(frozen=True)
+class Hints:
+    """What the user says of the files, for what they do not say themselves.
+
+    Attributes:
+        layout: That of joints with no names.
+        columns: The title of a table's column for each role, such as ``clip`` and ``frame``.
+        fps: The frame rate.
+    """
+
+    layout: Layout | None = None
+    columns: Columns | None = None
+    fps: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.fps is not None:
+            check_positive('fps', self.fps)
+        for role in self.columns or {}:
+            check_choice("A column's role", role, COLUMN_ROLES)
 
 
 class Reader:
@@ -30,8 +61,8 @@ class Reader:
     max_bytes = 2**26
     many = False
 
-    def read(self, file: File) -> Iterator[Clip]:
-        """Yield the file's clips. Raise ``ValueError`` with the cause if it is malformed."""
+    def read(self, file: File) -> Iterator[Recording] | Iterator[Clip]:
+        """Yield the file's recordings or clips. Raise ``ValueError`` if it is malformed."""
         raise NotImplementedError
 
     def check(self, files: Sequence[File]) -> None:
@@ -61,16 +92,19 @@ class PoseReader(Reader):
 
     Attributes:
         layout: What the user expects of files that do not name their joints.
+        columns: The titles that the user has given to roles such as ``clip`` and ``frame``.
     """
 
     max_bytes = 2**28
 
-    def __init__(self, layout: Layout | None = None) -> None:
-        self.layout = layout
+    def __init__(self, layout: Layout | None = None, columns: Columns | None = None) -> None:
+        self.layout, self.columns = layout, columns or {}
 
 
 def progress(clips: Iterable[Item], total: int | None = None) -> Iterable[Item]:
     """Show the count and the time left, once reading has taken a second."""
+    if not find_spec('tqdm'):  # The light runtime has none.
+        return clips
     from tqdm import tqdm
 
     return tqdm(clips, 'Reading', total, leave=False, unit=' clips', delay=1, mininterval=1)

@@ -5,12 +5,16 @@ import itertools
 import os
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
+from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 from mmossar.formats.discovery import find_files
-from mmossar.formats.reader import Reader, explained, progress
+from mmossar.formats.reader import Hints, Reader, explained, progress
 from mmossar.formats.sources import File
 from mmossar.poses.clip import Clip
+from mmossar.poses.clips import Source, to_clips
+from mmossar.poses.recording import Recording
 from mmossar.skeleton import Layout
 from mmossar.utils.errors import InputError
 from mmossar.utils.processes import exit_with_parent
@@ -22,18 +26,21 @@ MAX_WORKERS = 16  # more only wait for the one process that writes
 
 def read_clips(*sources: str | Path, layout: Layout | None = None) -> Iterator[Clip]:
     """Yield each clip of some files, folders and zip archives once, in order of file name."""
-    for _, clip in read_files(find_files(sources, layout).taken):
+    for _, clip in read_files(find_files(sources, Hints(layout)).taken):
         yield clip
 
 
-def read_files(taken: Sequence[tuple[Reader, list[File]]]) -> Iterator[tuple[File, Clip]]:
+def read_files(
+    taken: Sequence[tuple[Reader, list[File]]], fps: float | None = None
+) -> Iterator[tuple[File, Clip]]:
     """Yield each clip once, with its file. Much data is read on all cores, in bounded memory."""
     seen: dict[str, tuple[File, int]] = {}
     for reader, files in taken:
-        if reader.many or len(files) == 1 or sum(file.size for file in files) < PARALLEL_FROM:
-            pairs = _read(reader, files)
+        small = len(files) == 1 or sum(file.size for file in files) < PARALLEL_FROM
+        if reader.many or small or not find_spec('joblib'):  # The light runtime has none.
+            pairs = _read(reader, files, fps)
         else:
-            pairs = _read_in_parallel(reader, files)
+            pairs = _read_in_parallel(reader, files, fps)
         for file, clip in pairs if reader.many or len(files) == 1 else progress(pairs, len(files)):
             content = hash((zlib.crc32(clip.poses.data), clip.label, clip.subsets))
             if clip.name not in seen:
@@ -46,18 +53,34 @@ def read_files(taken: Sequence[tuple[Reader, list[File]]]) -> Iterator[tuple[Fil
                 )
 
 
-def _read(reader: Reader, files: Iterable[File]) -> Iterator[tuple[File, Clip]]:
+def _read(reader: Reader, files: Iterable[File], fps: float | None) -> Iterator[tuple[File, Clip]]:
     for file in files:
         with explained(reader, file):
-            yield from ((file, clip) for clip in reader.read(file))
+            for source in sources_of(reader, file):
+                yield file, to_clips(source, fps=fps)[0]
 
 
-def _read_batch(parent: int, reader: Reader, files: list[File]) -> list[tuple[File, Clip]]:
+def sources_of(reader: Reader, file: File) -> Iterator[Source]:
+    """What a reader yields for a file, with the pieces of each long recording together."""
+
+    def recording(item: Recording | Clip) -> str | None:
+        return item.name if isinstance(item, Recording) and not item.rule else None
+
+    items: Iterator[Any] = reader.read(file)
+    for name, run in itertools.groupby(items, recording):
+        yield from run if name is None else [run]  # noqa: B031
+
+
+def _read_batch(
+    parent: int, reader: Reader, files: list[File], fps: float | None
+) -> list[tuple[File, Clip]]:
     exit_with_parent(parent)
-    return list(_read(reader, files))
+    return list(_read(reader, files, fps))
 
 
-def _read_in_parallel(reader: Reader, files: list[File]) -> Iterator[tuple[File, Clip]]:
+def _read_in_parallel(
+    reader: Reader, files: list[File], fps: float | None
+) -> Iterator[tuple[File, Clip]]:
     # Unlike multiprocessing's, joblib's workers inherit no lock and rerun no script.
     import joblib
 
@@ -65,7 +88,7 @@ def _read_in_parallel(reader: Reader, files: list[File]) -> Iterator[tuple[File,
     groups = itertools.groupby(zip(ends, files), key=lambda pair: pair[0] // BATCH)
     batches = [[file for _, file in group] for _, group in groups]
     workers = min(joblib.cpu_count(), MAX_WORKERS)
-    task = joblib.delayed(functools.partial(_read_batch, os.getpid(), reader))
+    task = joblib.delayed(functools.partial(_read_batch, os.getpid(), reader, fps=fps))
     with joblib.Parallel(workers, 'loky', return_as='generator', batch_size=1) as pool:
         # A round at a time, or results would pile up in front of a slow disk.
         for start in range(0, len(batches), 16 * workers):

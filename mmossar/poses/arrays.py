@@ -1,19 +1,20 @@
-"""From an array of keypoints, as a pose estimator gives it, to a clip."""
+"""From an array of keypoints, as a pose estimator gives it, to a recording or a clip."""
 
 import string
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mmossar.poses.clip import NO_FRAMES, Clip, check_layout, check_size, zero_missing
-from mmossar.poses.people import main_first
+from mmossar.poses.clip import MAX_PEOPLE, Clip, check_layout, check_size
+from mmossar.poses.clips import to_clips
+from mmossar.poses.recording import Recording
 from mmossar.skeleton import Layout
 from mmossar.skeleton.names import layout_of_names
 from mmossar.utils.errors import InputError
 from mmossar.utils.text import natural_order
 
-MIN_CONFIDENCE = 0.05
 MEDIAPIPE = 33  # joints
 
 
@@ -31,6 +32,11 @@ def as_clip(array: ArrayLike, layout: Layout | str, name: str = 'clip') -> Clip:
         (1, 25, 17, 2)
     """
     layout = Layout.of(layout)
+    return to_clips(as_recording(array, layout, name), layout, people=MAX_PEOPLE)[0]
+
+
+def as_recording(array: ArrayLike, layout: Layout, name: str) -> Recording:
+    """Take a user's keypoints [T, V, C] or [M, T, V, C], which must be in ``layout``."""
     try:
         values = numbers(array)
     except (TypeError, ValueError):
@@ -40,33 +46,27 @@ def as_clip(array: ArrayLike, layout: Layout | str, name: str = 'clip') -> Clip:
         ) from None
     if values.shape == (0,):
         values = values.reshape(0, len(layout.joints), layout.dims or 3)
-    clip = from_keypoints(name, values, layout.dims, layout)
-    check_layout(f'Clip {name}', clip.poses.shape, None, layout)
-    return main_first(clip)
+    recording = from_array(name, values, layout.dims, layout)
+    check_layout(f'Clip {name}', recording.keypoints.shape, None, layout)
+    recording.layout = None
+    return recording
 
 
 def numbers(array: ArrayLike) -> np.ndarray:
-    """Return float64 values, with NaN for those that a masked array hides."""
+    """Return floats, with NaN for those that a masked array hides."""
     if isinstance(array, np.ma.MaskedArray):
         return np.ma.filled(array.astype(np.float64), np.nan)
-    return np.asarray(array, np.float64)
+    single = isinstance(array, np.ndarray) and array.dtype == np.float32
+    return np.asarray(array, np.float32 if single else np.float64)
 
 
-def from_keypoints(
-    name: str, values: np.ndarray, dims: int | None, expected: Layout | None
-) -> Clip:
-    """Make a clip of [T, V, C] or [M, T, V, C]. See :func:`coordinates`."""
-    poses, layout = coordinates(name, values, dims, expected)
-    return Clip(name, poses, layout=layout, skip=None if poses.shape[1] else NO_FRAMES)
-
-
-def coordinates(
-    name: str, values: np.ndarray, dims: int | None, expected: Layout | None
-) -> tuple[np.ndarray, Layout | None]:
-    """Return poses [M, T, V, C], and their layout if the number of joints tells it.
+def from_array(
+    name: str, values: np.ndarray, dims: int | None, expected: Layout | None, **facts: Any
+) -> Recording:
+    """Make a recording of [T, V, C] or [M, T, V, C], with a layout if its joints' number tells it.
 
     A value after ``dims`` is a confidence. By default ``dims`` is that of the ``expected``
-    layout, if that has as many joints.
+    layout, if that has as many joints. ``facts`` are the recording's other fields.
     """
     if values.ndim not in (3, 4) or values.shape[-1] not in (2, 3, 4):
         raise InputError(
@@ -76,8 +76,19 @@ def coordinates(
     check_size(name, *(1, *values.shape)[-4:])
     if expected and len(expected.joints) == values.shape[-2]:
         dims = dims or expected.dims
-    poses = confident(values if values.ndim == 4 else values[None], dims)
-    return poses, _layout_by_count(poses.shape[2], poses.shape[3], expected)
+    keypoints, confidences = split_confidences(values if values.ndim == 4 else values[None], dims)
+    facts.setdefault('layout', layout_by_count(keypoints.shape[2], keypoints.shape[3], expected))
+    return Recording(name, keypoints, confidences, range(len(keypoints)), slotted=True, **facts)
+
+
+def split_confidences(values: np.ndarray, dims: int | None) -> tuple[np.ndarray, np.ndarray | None]:
+    """Part [..., C] into coordinates and the confidence after ``dims``, if there is one.
+
+    In an array, a confidence that is not finite is zero.
+    """
+    if values.shape[-1] != 4 and (values.shape[-1], dims) != (3, 2):
+        return values, None
+    return values[..., :-1], np.where(np.isfinite(values[..., -1]), values[..., -1], 0)
 
 
 def layout_of_keys(
@@ -87,10 +98,10 @@ def layout_of_keys(
     if len({key.rstrip(string.digits) for key in keys}) > 1:
         return layout_of_names(tuple(keys), dims)
     order = sorted(range(len(keys)), key=lambda at: natural_order(keys[at]))
-    return _layout_by_count(len(keys), dims, expected), order
+    return layout_by_count(len(keys), dims, expected), order
 
 
-def _layout_by_count(joints: int, dims: int, expected: Layout | None) -> Layout | None:
+def layout_by_count(joints: int, dims: int, expected: Layout | None) -> Layout | None:
     """MediaPipe's layout for 33 unnamed joints. No other count belongs to one tool alone."""
     if joints != MEDIAPIPE:
         return None
@@ -111,11 +122,3 @@ def unflatten(rows: np.ndarray, expected: Layout | None) -> np.ndarray:
         f'a frame has {rows.shape[1]} numbers, which are not 2, 3 or 4 for each of {known}. '
         'Name the layout with --layout, and leave out other columns or give them titles.'
     )
-
-
-def confident(values: np.ndarray, dims: int | None) -> np.ndarray:
-    """Return the coordinates of [..., C], zero where a confidence after ``dims`` is too low."""
-    values = zero_missing(values)
-    if values.shape[-1] != 4 and (values.shape[-1], dims) != (3, 2):
-        return values
-    return np.where(values[..., -1:] >= np.float32(MIN_CONFIDENCE), values[..., :-1], 0)

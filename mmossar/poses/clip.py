@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from mmossar.skeleton.layout import MAX_JOINTS, Layout
 from mmossar.utils.errors import InputError
@@ -21,7 +20,7 @@ NO_FRAMES = 'it has no frames'
 
 @dataclass
 class Clip:
-    """One recording. Making it cleans it: see :func:`clean`.
+    """A recording's actors, in the frames that show them. Making it runs :func:`clean`.
 
     Attributes:
         poses: Coordinates, float32 [M, T, V, C]. A missing joint or person is zero.
@@ -116,26 +115,14 @@ def check_size(name: str, people: int, frames: int, joints: int, coords: int) ->
             )
 
 
-def sides(**trains: bool) -> tuple[str, ...]:
-    """Name a clip's subset under each protocol. As in MMAction2, "val" is the test side.
+def subsets_of(**trains: bool) -> tuple[str, ...]:
+    """Name a clip's subset under each protocol. As in MMAction2, "val" is the test subset.
 
     Example:
-        >>> sides(xsub=True, xview=False)
+        >>> subsets_of(xsub=True, xview=False)
         ('xsub_train', 'xview_val')
     """
     return tuple(f'{protocol}_{"train" if train else "val"}' for protocol, train in trains.items())
-
-
-def one_person(poses: ArrayLike, joints: int) -> np.ndarray:
-    """Check that a file's poses are [T, joints, 3], and return them as [1, T, joints, 3]."""
-    with np.errstate(invalid='ignore'):
-        poses = np.asarray(poses, np.float64)
-    if poses.size and poses.shape[1:] != (joints, 3):
-        raise ValueError(
-            f'its frames have the shape {list(poses.shape[1:])}, '
-            f'not {joints} joints with 3 coordinates'
-        )
-    return poses.reshape(1, -1, joints, 3)
 
 
 def zero_missing(poses: np.ndarray) -> np.ndarray:

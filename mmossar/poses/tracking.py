@@ -1,98 +1,29 @@
-"""From a pose tool's detections, in any order, to people who keep their slots."""
-
-import re
-from collections.abc import Hashable, Sequence
-from typing import Any, NamedTuple
+"""From detections to people who keep their slots."""
 
 import numpy as np
 
-from mmossar.poses.arrays import confident
-from mmossar.poses.clip import MAX_FRAMES, MAX_PEOPLE, NO_FRAMES, Clip, check_size
+from mmossar.poses.clip import MAX_PEOPLE, check_size
 from mmossar.poses.people import offsets, prominence
-from mmossar.skeleton import Layout
-from mmossar.utils.text import natural_order
 
 MEMORY = 30  # frames for which a person who is not seen is still expected
 BYSTANDER = 0.4  # a person's size over that of the largest in view
-MAX_GAP = 100  # mean step between numbers that still count frames
 
 
-class Detection(NamedTuple):
-    """One person in one frame: keypoints [V, C or C + 1], and the tool's id for that person."""
+def track(poses: np.ndarray, frames: np.ndarray) -> np.ndarray:
+    """Give each pose [N, V, C] the id of the nearest recent person, closest pairs first, [N].
 
-    frame: int
-    keypoints: Any
-    person: Hashable = None
-
-
-def number_frames(names: Sequence[Any]) -> list[int]:
-    """Give images their frame numbers: the last number in the name, or else the place by name.
-
-    Example:
-        >>> number_frames(['10.jpg', '9.jpg', '10.jpg']), number_frames(['b.jpg', 'a.jpg'])
-        ([10, 9, 10], [1, 0])
+    ``frames`` has the poses' frame numbers, which never fall.
     """
-    ordered = sorted({str(name) for name in names}, key=natural_order)
-    digits = [re.findall(r'\d+', re.sub(r'\.[A-Za-z]\w*$', '', name)) for name in ordered]
-    numbers = [int(found[-1]) for found in digits if found]
-    rising = len(numbers) == len(ordered) and numbers == sorted(set(numbers))
-    counted = rising and max(numbers, default=0) < min(MAX_GAP * len(numbers), MAX_FRAMES)
-    frames = dict(zip(ordered, numbers if counted else range(len(ordered))))
-    return [frames[str(name)] for name in names]
-
-
-def from_detections(
-    name: str, detections: Sequence[Detection], frames: int, dims: int, layout: Layout | str | None
-) -> Clip:
-    """Follow people through ``frames`` frames, drop bystanders, and put the main actor first."""
-    check_size(name, 0, frames, 0, dims)
-    if not detections:
-        joints = len(Layout.of(layout).joints) if layout else 1
-        nobody = np.zeros((0, frames, joints, dims))
-        return Clip(name, nobody, layout=layout, skip=None if frames else NO_FRAMES)
-    detections = sorted(detections, key=lambda detection: detection.frame)
-    if len(counts := {len(detection.keypoints) for detection in detections}) > 1:
-        raise ValueError(f'one pose has {min(counts)} joints and another {max(counts)}')
-    poses = confident(np.array([found.keypoints for found in detections], np.float64), dims)
-    seen = np.flatnonzero(poses.any((1, 2)))
-    poses, times = poses[seen], np.array([detections[row].frame for row in seen], int)
-    crowd = np.bincount(times, minlength=1).max()
-    check_size(name, crowd, 1, *poses.shape[1:])
-    people = [detections[row].person for row in seen]
-    if crowd < 2:
-        tracks = [np.arange(len(poses))]
-    elif None in people or len({*zip(times, people)}) < len(people):
-        tracks = _group(_follow(poses.astype(np.float64), times))
-    else:
-        tracks = _group(people)
-    actors, dropped = _actors(tracks, poses, times)
-    # Only frames with somebody in them take memory, however far apart their numbers are.
-    used, places = np.unique(times, return_inverse=True)
-    clip = Clip(
-        name, _slots(name, actors, poses, places, len(used)), layout=layout, dropped=dropped
-    )
-    clip.present = np.isin(np.arange(frames), used[clip.present])
-    return clip
-
-
-def _group(people: Sequence[Hashable]) -> list[np.ndarray]:
-    rows: dict[Hashable, list[int]] = {}
-    for row, person in enumerate(people):
-        rows.setdefault(person, []).append(row)
-    return [np.array(track) for track in rows.values()]
-
-
-def _follow(poses: np.ndarray, times: np.ndarray) -> list[int]:
-    """Give each pose [N, V, C] the id of the nearest recent person, closest pairs first."""
+    poses = poses.astype(np.float64)
     body, seen = offsets(poses)
     centres = poses.sum(1) / seen.sum(1)
     reach = np.linalg.norm(np.ptp(body, axis=1), axis=-1)
-    people = list(range(len(poses)))
+    ids = np.arange(len(poses))
     latest: dict[int, int] = {}
-    for rows in np.split(np.arange(len(poses)), np.flatnonzero(np.diff(times)) + 1):
-        now = times[rows[0]]
+    for rows in np.split(np.arange(len(poses)), np.flatnonzero(np.diff(frames)) + 1):
+        now = frames[rows[0]]
         recent = sorted(latest.values())[-MAX_PEOPLE:]
-        latest = {people[row]: row for row in recent if now - times[row] <= MEMORY}
+        latest = {ids[row]: row for row in recent if now - frames[row] <= MEMORY}
         old = np.array(list(latest.values()), int)
         both = (seen[rows, None] & seen[old])[..., 0]
         apart = (np.linalg.norm(poses[rows, None] - poses[old], axis=-1) * both).sum(-1)
@@ -101,32 +32,51 @@ def _follow(poses: np.ndarray, times: np.ndarray) -> list[int]:
         gaps[gaps > np.maximum(reach[rows, None], reach[old])] = np.inf
         while np.isfinite(gaps).any():
             new, known = np.unravel_index(gaps.argmin(), gaps.shape)
-            people[rows[new]] = people[old[known]]
+            ids[rows[new]] = ids[old[known]]
             gaps[new], gaps[:, known] = np.inf, np.inf
-        latest.update((people[row], row) for row in rows)
-    return people
+        latest.update((ids[row], row) for row in rows)
+    return ids
 
 
-def _actors(
-    tracks: list[np.ndarray], poses: np.ndarray, times: np.ndarray
-) -> tuple[list[np.ndarray], int]:
-    """The tracks that are no bystanders, by falling prominence, and the number of the others."""
+def into_slots(
+    name: str, poses: np.ndarray, columns: np.ndarray, ids: np.ndarray, frames: int
+) -> tuple[np.ndarray, int]:
+    """Drop the bystanders, and lay each other track into the first slot that is free for it.
+
+    Args:
+        poses, columns, ids: Each detection [N, V, C], its index in time and its track.
+
+    Returns:
+        The poses [M, frames, V, C], by falling prominence, and the number of bystanders.
+    """
+    order = np.argsort(ids, kind='stable')
+    tracks = np.split(order, np.flatnonzero(np.diff(ids[order])) + 1)
+    tracks.sort(key=lambda rows: rows[0])
     sizes = np.abs(offsets(poses)[0]).sum((1, 2))
-    largest = np.zeros(times.max(initial=0) + 1)
-    np.maximum.at(largest, times, sizes)
-    kept = [rows for rows in tracks if sizes[rows].sum() >= BYSTANDER * largest[times[rows]].sum()]
-    return sorted(kept, key=lambda rows: -prominence(poses[None, rows])[0]), len(tracks) - len(kept)
-
-
-def _slots(
-    name: str, tracks: list[np.ndarray], poses: np.ndarray, times: np.ndarray, frames: int
-) -> np.ndarray:
-    """Lay each track into the first slot that is free in all of its frames, [M, T, V, C]."""
+    largest = np.zeros(frames)
+    np.maximum.at(largest, columns, sizes)
+    actors = [t for t in tracks if sizes[t].sum() >= BYSTANDER * largest[columns[t]].sum()]
     slots: list[np.ndarray] = []
-    for rows in tracks:
-        slot = next((slot for slot in slots if not slot[times[rows]].any()), None)
+    for rows in sorted(actors, key=lambda rows: -prominence(poses[None, rows])[0]):
+        slot = next((slot for slot in slots if not slot[columns[rows]].any()), None)
         if slot is None:
             check_size(name, len(slots) + 1, frames, *poses.shape[1:])
-            slots.append(slot := np.zeros((frames, *poses.shape[1:]), np.float32))
-        slot[times[rows]] = poses[rows]
-    return np.array(slots, np.float32).reshape(len(slots), frames, *poses.shape[1:])
+            slots.append(slot := np.zeros((frames, *poses.shape[1:]), poses.dtype))
+        slot[columns[rows]] = poses[rows]
+    return np.array(slots), len(tracks) - len(actors)
+
+
+def keep_slots(last: np.ndarray, poses: np.ndarray) -> np.ndarray:
+    """Reorder poses [M, T, V, C] so that the people of the frame before, [M', V, C], stay put."""
+    if max(len(last), len(poses)) < 2:
+        return poses
+    before, after = (np.flatnonzero(frame.any((1, 2))) for frame in (last, poses[:, 0]))
+    if not (len(before) and len(after)):
+        return poses
+    frames = np.repeat([0, 1], [len(before), len(after)])
+    ids = track(np.concatenate([last[before], poses[after, 0]]), frames)[len(before) :]
+    taken = {int(slot): before[known] for slot, known in zip(after, ids) if known < len(before)}
+    laid = np.zeros((max(len(last), len(poses)), *poses.shape[1:]), poses.dtype)
+    free = (slot for slot in range(len(laid)) if slot not in taken.values())
+    laid[[taken[slot] if slot in taken else next(free) for slot in range(len(poses))]] = poses
+    return laid

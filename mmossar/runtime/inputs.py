@@ -9,58 +9,60 @@ from typing import Any
 
 import numpy as np
 
-from mmossar.formats import Clip, as_clip, read_frames, read_inputs
-from mmossar.formats.inputs import in_layout
-from mmossar.poses.arrays import confident, numbers
-from mmossar.poses.clip import MAX_PEOPLE, NO_FRAMES, check_layout
-from mmossar.poses.people import main_first, require_body
-from mmossar.runtime.graph import pad
+from mmossar.formats import read_frames, read_inputs
+from mmossar.formats.layouts import as_layout
+from mmossar.formats.reader import Columns
+from mmossar.poses.actors import trusted
+from mmossar.poses.arrays import as_recording, numbers, split_confidences
+from mmossar.poses.clip import MAX_PEOPLE, NO_FRAMES, Clip
+from mmossar.poses.clips import in_layout, to_clips, to_frames
+from mmossar.poses.people import require_body
+from mmossar.poses.recording import Recording
 from mmossar.skeleton import Layout
-from mmossar.skeleton.convert import convert
 from mmossar.utils.errors import InputError
 
 
 class Inputs:
     """Reads data that names its layout, or else is in ``stated``, into ``target``."""
 
-    def __init__(self, target: Layout, stated: Any = None) -> None:
-        self.target = target
-        self.stated = None if stated is None else Layout.of(stated)
-        self.source = self.stated or target
+    def __init__(self, target: Layout, stated: Any = None, columns: Columns | None = None) -> None:
+        self.target, self.columns = target, columns
+        self.stated = target if stated is None else as_layout(stated)
 
     def clips(self, given: Any, people: int) -> Iterator[Clip]:
-        """Yield the clips of an array, a ``Clip``, a path, or of an iterable of these.
+        """Yield the clips of an array, a ``Clip``, a ``Recording``, a path, or of several.
 
         A lone array of four axes is a stack of clips if the model watches one person, and
         otherwise one clip of several people.
         """
         lone = getattr(given, 'ndim', 0) in ((3,) if people == 1 else (3, 4))
-        if lone or _is_path(given) or isinstance(given, Clip):
+        if lone or _is_path(given) or isinstance(given, Clip | Recording):
             given = [given]
-        for clip in self._read(_each(given, 'arrays, clips or paths')):
+        for source, stated in self._sources(_each(given, 'arrays, clips or paths')):
+            (clip,) = to_clips(source, self.target, stated=stated, people=people)
             if clip.skip == NO_FRAMES:
                 raise InputError(f'Clip {clip.name} has no frames. Leave it out.')
-            yield require_body(clip.keep(people) if len(clip.poses) > people else clip)
+            yield require_body(clip)
 
-    def _read(self, items: Iterable[Any]) -> Iterator[Clip]:
+    def _sources(self, items: Iterable[Any]) -> Iterator[tuple[Clip | Recording, Layout | None]]:
         # Paths go to the reader together, since several may be the frames of one clip.
         for are_paths, run in itertools.groupby(enumerate(items), lambda pair: _is_path(pair[1])):
             if are_paths:
-                yield from read_inputs([Path(path) for _, path in run], self.target, self.stated)
-            else:
-                yield from (self._clip(item, str(place)) for place, item in run)
-
-    def _clip(self, item: Any, name: str) -> Clip:
-        if isinstance(item, Clip):
-            clip = item if item.layout else in_layout(item, self.source)
-            return main_first(in_layout(clip, self.target))
-        clip = as_clip(item, self.source, name)
-        return in_layout(in_layout(clip, self.source), self.target) if self.stated else clip
+                paths = [Path(path) for _, path in run]
+                clips = read_inputs(paths, self.target, self.stated, columns=self.columns)
+                yield from ((clip, None) for clip in clips)
+                continue
+            for index, item in run:
+                is_read = isinstance(item, Clip | Recording)
+                yield item if is_read else as_recording(item, self.stated, str(index)), self.stated
 
     def frames(self, recording: Any, name: str) -> Iterator[np.ndarray]:
-        """Yield the frames [M, V, C] of a path, an array or an iterable of frames."""
+        """Yield the frames [M, V, C] of a path, a ``Recording``, an array or some frames."""
         if _is_path(recording):
-            yield from read_frames(Path(recording), self.target, self.stated)
+            yield from read_frames(Path(recording), self.target, self.stated, columns=self.columns)
+            return
+        if isinstance(recording, Recording):
+            yield from to_frames(recording, self.target, self.stated)
             return
         if getattr(recording, 'ndim', 0) == 4:
             recording = recording.swapaxes(0, 1)
@@ -86,9 +88,9 @@ class Inputs:
                 f'{what} has the shape {list(values.shape)}. Give [joints, values] or '
                 f'[people, joints, values], with {MAX_PEOPLE} people at most.'
             )
-        poses = confident(people, self.source.dims).copy()  # The caller may reuse its buffer.
-        check_layout(what, poses.shape, None, self.source)
-        return convert(poses, self.source, self.target, what) if self.stated else poses
+        # A copy, as the caller may reuse its buffer.
+        poses = trusted(*split_confidences(people, self.stated.dims)).copy()
+        return in_layout(poses, None, self.stated, self.target, what)
 
 
 def _is_path(item: Any) -> bool:
@@ -103,4 +105,8 @@ def _each(given: Any, wanted: str) -> Iterable[Any]:
 
 def joined(frames: Sequence[np.ndarray]) -> np.ndarray:
     """Lay frames [M, V, C], whose M may differ, into a clip [M, T, V, C]."""
-    return pad(frames).swapaxes(0, 1)
+    shape = max(1, *map(len, frames)), len(frames), *frames[0].shape[1:]
+    poses = np.zeros(shape, np.result_type(*{frame.dtype for frame in frames}))
+    for time, frame in enumerate(frames):
+        poses[: len(frame), time] = frame
+    return poses

@@ -14,6 +14,7 @@ import numpy as np
 import mmossar
 from mmossar.formats import Clip
 from mmossar.formats.safe.bounded import MALFORMED
+from mmossar.poses.vertical import axes_hint
 from mmossar.runtime import archive
 from mmossar.runtime.clusters import Group, cluster
 from mmossar.runtime.graph import MAX_VALUES, UNREADABLE, Graph
@@ -38,7 +39,8 @@ class Model:
     """Names known actions and says "unknown" to others. ``fit`` and ``load`` make one.
 
     Every method's ``layout`` is that of data which does not name its own. It is the model's
-    by default; another is converted by the names of its joints.
+    by default; another is converted by the names of its joints. ``columns`` gives the title of a
+    table's column for each role, as in ``dict(clip='session')``.
 
     Attributes:
         manifest: Plain JSON; see :func:`mmossar.runtime.manifest.checked`.
@@ -87,7 +89,7 @@ class Model:
             )
         archive.write(Path(path), self.manifest, self.graph, self.weights)
 
-    def predict(self, clips: Any, layout: Any = None) -> list[Prediction]:
+    def predict(self, clips: Any, layout: Any = None, columns: Any = None) -> list[Prediction]:
         """Classify each clip, in order. No prediction depends on the other clips.
 
         Args:
@@ -95,7 +97,7 @@ class Model:
                 or just one. A lone array of four axes is a stack of clips if the model watches
                 one person, and otherwise one clip.
         """
-        return [prediction for prediction, _ in self._predictions(self._clips(clips, layout))]
+        return [found for found, _ in self._predictions(self._clips(clips, layout, columns))]
 
     def stream(
         self, window: int | None = None, stride: int | None = None, layout: Any = None
@@ -106,7 +108,7 @@ class Model:
         return Stream(self.predict, Inputs(self.layout, layout), window, stride)
 
     def timeline(
-        self, recording: Any, window: int | None = None, layout: Any = None
+        self, recording: Any, window: int | None = None, layout: Any = None, columns: Any = None
     ) -> Iterator[Span]:
         """Cut a recording into labelled and unknown spans, which cover every frame in order.
 
@@ -115,13 +117,13 @@ class Model:
             window: A typical action's frames, if the frame rate is not that of the training clips.
         """
         name = str(recording) if isinstance(recording, str | Path) else 'recording'
-        frames = Inputs(self.layout, layout).frames(recording, name)
+        frames = Inputs(self.layout, layout, columns).frames(recording, name)
         window = _count_or_default('window', window, self.window, MAX_WINDOW)
         return timeline(self.predict, frames, window, self.threshold, name)
 
-    def discover(self, clips: Any, layout: Any = None) -> list[Group]:
+    def discover(self, clips: Any, layout: Any = None, columns: Any = None) -> list[Group]:
         """Cluster the clips that ``predict`` rejects, the largest cluster first."""
-        predicted = self._predictions(self._clips(clips, layout))
+        predicted = self._predictions(self._clips(clips, layout, columns))
         rejected = [
             (index, prediction, features)
             for index, (prediction, features) in enumerate(predicted)
@@ -153,8 +155,8 @@ class Model:
         """Return a new model for the site of the ``unlabelled`` clips. See ``mmossar.adapt``."""
         return mmossar.adapt(self, clips, labels, unlabelled, **settings)
 
-    def _clips(self, given: Any, layout: Any) -> Iterator[Clip]:
-        return Inputs(self.layout, layout).clips(given, self.people)
+    def _clips(self, given: Any, layout: Any, columns: Any = None) -> Iterator[Clip]:
+        return Inputs(self.layout, layout, columns).clips(given, self.people)
 
     def _predictions(self, clips: Iterable[Clip]) -> Iterator[tuple[Prediction, np.ndarray]]:
         for chunk in _chunks(clips):
@@ -165,13 +167,19 @@ class Model:
                     PeopleDropped,
                     stacklevel=1,
                 )
+            for message in dict.fromkeys(text for clip in chunk for text in clip.warnings):
+                warnings.warn(message, stacklevel=1)
             outputs = self.session([clip.poses[:0] if clip.skip else clip.poses for clip in chunk])
             for clip, output in zip(chunk, outputs):
                 nearest = self.labels[output.nearest]
                 label = nearest if output.known else None
                 reason = None if output.usable else clip.skip or NO_POSE
-                found = Prediction(clip.name, label, nearest, output.score, reason, clip.dropped)
-                yield found, output.features
+                hint = None if output.known or reason else self._hint(clip)
+                found = clip.name, label, nearest, output.score, reason, clip.dropped
+                yield Prediction(*found, hint=hint), output.features
+
+    def _hint(self, clip: Clip) -> str | None:
+        return axes_hint(clip.poses, self.layout, self.manifest['upright'] or [1.0])
 
 
 def _chunks(clips: Iterable[Clip]) -> Iterator[list[Clip]]:

@@ -1,6 +1,6 @@
 """The results of ``predict``, ``timeline`` and ``stream``."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 Label = str | int | float
 
@@ -16,6 +16,7 @@ class Prediction:
         score: Familiarity, higher for known.
         reason: Why the clip has no usable pose, if so. The label is then None.
         dropped: How many people were left out, as bystanders or past the model's number.
+        hint: What in the input may be the cause, if it was rejected.
     """
 
     name: str
@@ -24,6 +25,7 @@ class Prediction:
     score: float
     reason: str | None
     dropped: int
+    hint: str | None = field(default=None, kw_only=True)
 
 
 @dataclass(frozen=True)

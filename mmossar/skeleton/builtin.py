@@ -6,6 +6,7 @@ from dataclasses import replace
 from mmossar.skeleton.layout import Layout
 from mmossar.utils.registry import LAYOUTS
 
+KINECT, PIXELS = 'x y z', '-x -y'
 ARM = ('shoulder', 'elbow', 'wrist')
 LEG = ('hip', 'knee', 'ankle')
 FOOT = ('big_toe', 'small_toe', 'heel')
@@ -30,7 +31,9 @@ def _reordered(layout: Layout, order: Sequence[int], root: str, name: str) -> La
     while below != layout.root:
         parents[joint], below, joint = below, joint, layout.parents[joint]
     joints = [layout.joints[old] for old in order]
-    return Layout(joints, [order.index(parents[old]) for old in order], dims=3, name=name)
+    return Layout(
+        joints, [order.index(parents[old]) for old in order], dims=3, name=name, axes=KINECT
+    )
 
 
 KINECT_LIMBS = [
@@ -47,7 +50,14 @@ def ntu25() -> Layout:
     fingers = [*_side('left', 'hand_tip', 'thumb'), *_side('right', 'hand_tip', 'thumb')]
     joints = ['pelvis', 'spine', 'upper_neck', 'head', *KINECT_LIMBS, 'neck', *fingers]
     body = _numbers('1 20 20 2 20 4 5 6 20 8 9 10 0 12 13 14 0 16 17 18 20')
-    return Layout(joints, [*body, 22, 7, 24, 11], dims=3, tree=[*body, 7, 7, 11, 11], name='ntu25')
+    return Layout(
+        joints,
+        [*body, 22, 7, 24, 11],
+        dims=3,
+        tree=[*body, 7, 7, 11, 11],
+        name='ntu25',
+        axes=KINECT,
+    )
 
 
 @LAYOUTS.register_module()
@@ -55,7 +65,7 @@ def kinect20() -> Layout:
     """NW-UCLA (Kinect v1): 20 joints in 3-D."""
     parents = _numbers('1 2 2 2 2 4 5 6 2 8 9 10 0 12 13 14 0 16 17 18')
     joints = ['pelvis', 'spine', 'neck', 'head', *KINECT_LIMBS]
-    return Layout(joints, parents, dims=3, name='kinect20')
+    return Layout(joints, parents, dims=3, name='kinect20', axes=KINECT)
 
 
 @LAYOUTS.register_module()
@@ -75,7 +85,13 @@ def msr20() -> Layout:
 def smarthome13() -> Layout:
     """Toyota Smarthome as its files have it: 13 joints in 3-D."""
     joints = [*_alternate('right', 'left', *LEG[::-1], *ARM[::-1]), 'head']
-    return Layout(joints, _numbers('2 3 4 5 10 11 8 9 10 11 12 12 12'), dims=3, name='smarthome13')
+    return Layout(
+        joints,
+        _numbers('2 3 4 5 10 11 8 9 10 11 12 12 12'),
+        dims=3,
+        name='smarthome13',
+        axes=KINECT,
+    )
 
 
 @LAYOUTS.register_module()
@@ -83,14 +99,20 @@ def smarthome15() -> Layout:
     """Toyota Smarthome with a neck and a pelvis added: 15 joints in 3-D."""
     joints = ['head', *_alternate('left', 'right', *ARM, *LEG), 'neck', 'pelvis']
     parents = _numbers('0 13 13 1 2 3 4 14 14 7 8 9 10 0 13')
-    return Layout(joints, parents, dims=3, name='smarthome15')
+    return Layout(joints, parents, dims=3, name='smarthome15', axes=KINECT)
 
 
 @LAYOUTS.register_module()
 def coco17() -> Layout:
     """COCO (MMPose, AlphaPose, YOLO): 17 joints in 2-D."""
     joints = ['nose', *_alternate('left', 'right', 'eye', 'ear', *ARM, *LEG)]
-    return Layout(joints, _numbers('0 0 0 1 2 0 0 5 6 7 8 5 6 11 12 13 14'), dims=2, name='coco17')
+    return Layout(
+        joints,
+        _numbers('0 0 0 1 2 0 0 5 6 7 8 5 6 11 12 13 14'),
+        dims=2,
+        name='coco17',
+        axes=PIXELS,
+    )
 
 
 @LAYOUTS.register_module()
@@ -103,7 +125,7 @@ def body25() -> Layout:
         *(*_side('left', *FOOT), *_side('right', *FOOT)),
     ]
     parents = _numbers('1 1 1 2 3 1 5 6 1 8 9 10 8 12 13 0 0 15 16 14 19 14 11 22 11')
-    return Layout(joints, parents, dims=2, name='body25')
+    return Layout(joints, parents, dims=2, name='body25', axes=PIXELS)
 
 
 @LAYOUTS.register_module()
@@ -116,7 +138,7 @@ def mediapipe33() -> Layout:
     parents = _numbers(
         '0 0 1 2 0 4 5 3 6 0 0 0 0 11 12 13 14 15 16 15 16 15 16 11 12 23 24 25 26 27 28 27 28'
     )
-    return Layout(joints, parents, dims=3, name='mediapipe33')
+    return Layout(joints, parents, dims=3, name='mediapipe33', axes='-x -y z', on_image=True)
 
 
 @LAYOUTS.register_module()
@@ -126,13 +148,19 @@ def h36m17() -> Layout:
         *('pelvis', *_side('right', *LEG), *_side('left', *LEG)),
         *('spine', 'neck', 'upper_neck', 'head', *_side('left', *ARM), *_side('right', *ARM)),
     ]
-    return Layout(joints, _numbers('0 0 1 2 0 4 5 0 7 8 9 8 11 12 8 14 15'), dims=3, name='h36m17')
+    return Layout(
+        joints,
+        _numbers('0 0 1 2 0 4 5 0 7 8 9 8 11 12 8 14 15'),
+        dims=3,
+        name='h36m17',
+        axes='x z y',
+    )
 
 
 @LAYOUTS.register_module()
 def mediapipe33_2d() -> Layout:
     """MediaPipe Pose without its depth: 33 joints in 2-D."""
-    return replace(mediapipe33(), dims=2, name='mediapipe33_2d')
+    return replace(mediapipe33(), dims=2, name='mediapipe33_2d', axes=PIXELS, on_image=False)
 
 
 @LAYOUTS.register_module()
@@ -140,7 +168,7 @@ def openpose18() -> Layout:
     """OpenPose's COCO model: 18 joints in 2-D."""
     joints = [joint for joint in body25().joints[:19] if joint != 'pelvis']
     parents = _numbers('1 1 1 2 3 1 5 6 1 8 9 1 11 12 0 0 14 15')
-    return Layout(joints, parents, dims=2, name='openpose18')
+    return Layout(joints, parents, dims=2, name='openpose18', axes=PIXELS)
 
 
 @LAYOUTS.register_module()
@@ -148,7 +176,7 @@ def halpe26() -> Layout:
     """Halpe (AlphaPose, RTMPose): COCO's joints, a trunk and feet, 26 joints in 2-D."""
     joints = [*coco17().joints, 'head', 'neck', 'pelvis', *_alternate('left', 'right', *FOOT)]
     parents = _numbers('18 0 0 1 2 18 18 5 6 7 8 19 19 11 12 13 14 18 18 18 15 16 15 16 15 16')
-    return Layout(joints, parents, dims=2, name='halpe26')
+    return Layout(joints, parents, dims=2, name='halpe26', axes=PIXELS)
 
 
 @LAYOUTS.register_module()
@@ -165,7 +193,7 @@ def wholebody133() -> Layout:
         for finger in ('thumb', 'forefinger', 'middle_finger', 'ring_finger', 'pinky_finger'):
             parents += [palm, *range(len(joints), len(joints) + 3)]
             joints += [f'{side}_{finger}{knuckle}' for knuckle in range(1, 5)]
-    return Layout(joints, parents, dims=2, name='wholebody133')
+    return Layout(joints, parents, dims=2, name='wholebody133', axes=PIXELS)
 
 
 @LAYOUTS.register_module()

@@ -1,7 +1,6 @@
 """Move poses from one layout to another by the names of the joints."""
 
 import functools
-from typing import Any
 
 import numpy as np
 
@@ -26,21 +25,6 @@ STAND_INS = [
     ),
 ]
 
-# The rows are a Kinect's x, y (up) and z (away from the camera), in a layout's own axes.
-AXES: dict[str, Any] = dict(
-    **dict.fromkeys(
-        ['kinect20', 'msr20', 'ntu25', 'utd20', 'smarthome13', 'smarthome15'], np.eye(3)
-    ),
-    h36m17=[[1, 0, 0], [0, 0, 1], [0, 1, 0]],
-    mediapipe33=[[-1, 0, 0], [0, -1, 0], [0, 0, 1]],
-)
-ON_THE_IMAGE = {'mediapipe33'}  # Their x and y are a 2-D pose.
-
-
-def axes(layout: Layout) -> np.ndarray:
-    """The matrix [3, 3] that takes a point of a 3-D layout to a Kinect's axes. Row 1 is "up"."""
-    return np.array(AXES.get(layout.name, np.eye(3)), np.float32)
-
 
 def convert(poses: np.ndarray, source: Layout, target: Layout, what: str = 'It') -> np.ndarray:
     """Return poses [..., V, C] in the target's joints and axes. A joint not to be had is zero.
@@ -48,11 +32,11 @@ def convert(poses: np.ndarray, source: Layout, target: Layout, what: str = 'It')
     Example:
         >>> hips = Layout(['left_hip', 'right_hip'], [0, 0])
         >>> convert(np.array([[1.0, 5.0], [3.0, 5.0]]), hips, Layout(['pelvis'], [0]))
-        array([[2., 5.]], dtype=float32)
+        array([[2., 5.]])
     """
     weights = _weights(tuple(source.joints), tuple(target.joints))
     coords, shared = poses.shape[-1], weights.any(1).sum()
-    if target.dims == 2 and source.name in ON_THE_IMAGE:
+    if target.dims == 2 and source.on_image:
         poses = poses[..., :2]
     fits = target.dims in (None, poses.shape[-1])
     if not fits or shared < MIN_SHARED * len(target.joints):
@@ -64,10 +48,11 @@ def convert(poses: np.ndarray, source: Layout, target: Layout, what: str = 'It')
             'of the data, or choose that layout with --layout; `mmossar list layouts` shows them.'
         )
     lacking = (weights > 0) @ ~poses.any(-1, keepdims=True)
-    moved = np.where(lacking, 0, weights @ poses.astype(np.float32))
-    # Nothing tells the axes of a user's own layout, so they are left alone.
-    turns = moved.shape[-1] == 3 and {source.name, target.name} <= AXES.keys()
-    return moved @ (axes(source).T @ axes(target)) if turns else moved
+    moved = np.where(lacking, 0, weights @ poses)
+    if not (source.axes and target.axes):
+        return moved
+    coords = moved.shape[-1]
+    return moved @ (source.basis[:coords, :coords].T @ target.basis[:coords, :coords])
 
 
 @functools.lru_cache(maxsize=64)

@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+import numpy as np
+
 from mmossar.utils.errors import InputError
 from mmossar.utils.registry import LAYOUTS
 
@@ -17,11 +19,15 @@ class Layout:
 
     Attributes:
         joints: The names, in the order of the data's joint axis.
-        parents: Each joint's parent. The root is its own parent, or has -1.
+        parents: Each joint's parent, by index or name. The root is its own parent, or has -1.
         pairs: The (left, right) joints. By default, names that differ in "left" and "right".
         dims: 2 or 3 coordinates, or None where the data decides.
         tree: Anatomical parents, where they differ from the published bones in ``parents``.
         name: What messages call it.
+        axes: The data's axes that point to the left of the picture, up, and away from the camera,
+            as in ``'x y z'`` for a Kinect and ``'-x -y'`` for pixels. With None, ``fit`` finds the
+            vertical from the data.
+        on_image: Whether the x and y of its 3-D poses are a 2-D pose.
 
     Example:
         >>> arms = Layout(['neck', 'left_hand', 'right_hand'], [-1, 0, 0])
@@ -35,6 +41,8 @@ class Layout:
     dims: int | None = None
     tree: Sequence[int] = ()
     name: str = field(default='custom', compare=False)
+    axes: str | None = field(default=None, compare=False)
+    on_image: bool = field(default=False, compare=False)
 
     def __post_init__(self) -> None:
         if len(self.joints) > MAX_JOINTS:
@@ -47,6 +55,12 @@ class Layout:
             raise InputError(f'Layout {self.name}: a joint name repeats. Give each its own.')
         if self.dims not in (2, 3, None):
             raise InputError(f'Layout {self.name}: dims is {self.dims!r}. Give 2, 3 or None.')
+        letters = sorted(axis.removeprefix('-') for axis in str(self.axes).split())
+        if self.axes is not None and letters != list('xyz'[: self.dims or max(len(letters), 2)]):
+            raise InputError(
+                f'Layout {self.name}: axes is {self.axes!r}. Name each coordinate once, the one '
+                "that points up second, as in 'x y z', 'x z -y' or '-x -y'."
+            )
         parents = self._rooted(self.parents)
         pairs = self._paired(self.pairs) or _pairs(joints)
         tree = self._rooted(self.tree) if len(self.tree) else parents
@@ -56,6 +70,8 @@ class Layout:
 
     def _rooted(self, given: Sequence[int]) -> tuple[int, ...]:
         count = len(self.joints)
+        index: dict[Any, int] = {None: -1} | {name: at for at, name in enumerate(self.joints)}
+        given = [index.get(up, up) if isinstance(up, str | None) else up for up in given]
         if len(given) != count or not all(parent in range(-1, count) for parent in given):
             raise InputError(
                 f'Layout {self.name}: {count} joints have the parents {list(given)}. '
@@ -88,7 +104,10 @@ class Layout:
         if isinstance(layout, str):
             return LAYOUTS.find(layout)()
         try:
-            return layout if isinstance(layout, Layout) else cls(**layout)
+            if isinstance(layout, Layout):
+                return layout
+            given = cls(**layout)
+            return cls(**{**given._implied(), **layout})
         except TypeError as error:
             raise InputError(
                 f'{reprlib.repr(layout)} is not a layout ({error}). '
@@ -96,7 +115,28 @@ class Layout:
             ) from None
 
     def as_dict(self) -> dict[str, Any]:
-        return asdict(self)
+        """Its fields, less those that :meth:`of` restores, so that stored hashes stay valid."""
+        implied = self._implied()
+        return {k: v for k, v in asdict(self).items() if k not in implied or v != implied[k]}
+
+    def _implied(self) -> dict[str, Any]:
+        """What a stored layout leaves unsaid: the conventions of the registered one that it is."""
+        known = Layout.of(self.name) if self.name in LAYOUTS.names() else None
+        if known and (known.joints, known.dims) == (self.joints, self.dims):
+            return dict(axes=known.axes, on_image=known.on_image)
+        return dict(axes=None, on_image=False)
+
+    @property
+    def has_own_axes(self) -> bool:
+        """Whether its axes were stated or found, and are not just a built-in layout's."""
+        return self.axes not in (None, self._implied()['axes'])
+
+    @property
+    def basis(self) -> np.ndarray:
+        """The matrix [C, C] that takes a point to a Kinect's axes. Row 1 points up."""
+        axes = (self.axes or ('-x -y' if self.dims == 2 else 'x y z')).split()
+        rows = np.eye(len(axes), dtype=np.float32)[['xyz'.index(axis[-1]) for axis in axes]]
+        return rows * np.array([[-1 if axis[0] == '-' else 1] for axis in axes], np.float32)
 
     @property
     def root(self) -> int:

@@ -8,7 +8,6 @@ from torch import Tensor, nn
 
 from mmossar.registry import TRANSFORMS
 from mmossar.skeleton import Layout
-from mmossar.skeleton.convert import axes
 from mmossar.structures import Batch, send
 from mmossar.utils.checks import check_fraction, check_non_negative, check_positive_int
 from mmossar.utils.errors import InputError
@@ -27,6 +26,35 @@ def middles(poses: Tensor, there: Tensor) -> Tensor:
 def bones(poses: Tensor, there: Tensor, parents: Tensor) -> Tensor:
     """Vectors from each joint's parent, [..., V, C]. A bone with a missing end is zero."""
     return (poses - poses[..., parents, :]) * (there * there[..., parents, :])
+
+
+@TRANSFORMS.register_module()
+class KeepOrigin(nn.Module):
+    """Tell a joint that poses were centred on from a missing one, though both are zero.
+
+    It is the root or a joint of the trunk, if that alone is zero throughout and the origin lies at
+    the body. It is moved off zero by a millionth of the body's size.
+    """
+
+    anchors: Tensor  # [V, 1], 1 for the joints that poses are centred on
+
+    def __init__(self, layout: Layout) -> None:
+        super().__init__()
+        names = {layout.joints[layout.root], 'pelvis', 'spine', 'neck'}
+        anchors = torch.tensor([[float(joint in names)] for joint in layout.joints])
+        self.register_buffer('anchors', anchors, persistent=False)
+
+    def forward(self, batch: Batch) -> Batch:
+        poses, there = batch.poses, seen(batch.poses)
+        absent = self.anchors * (1 - there.amax(2, keepdim=True))
+        low = torch.where(there > 0, poses, torch.inf).amin((2, 3), keepdim=True)
+        high = torch.where(there > 0, poses, -torch.inf).amax((2, 3), keepdim=True)
+        size = (high - low).amax(4, keepdim=True)
+        gap = torch.maximum(low, -high).amax(4, keepdim=True)
+        # On an image the origin may be near the body too, but no coordinate is negative.
+        centred = (gap < size / 2) & (low.amin(4, keepdim=True) < -size / 10)
+        nudge = torch.where(centred & (absent.sum(3, keepdim=True) == 1), size * 1e-6, 0)
+        return replace(batch, poses=poses + nudge * absent * there.amax(3, keepdim=True))
 
 
 @TRANSFORMS.register_module()
@@ -75,7 +103,7 @@ class Standardise(nn.Module):
 
     def __init__(self, layout: Layout, up: str | None = 'layout') -> None:
         super().__init__()
-        places = dict(x=0, y=1, z=2, layout=int(abs(axes(layout)[1]).argmax()))
+        places = dict(x=0, y=1, z=2, layout=int(abs(layout.basis[1]).argmax()))
         if up not in (*places, None):
             raise InputError(f"Standardise's up is {up!r}. Choose 'layout', 'x', 'y', 'z' or None.")
         self.up = places[up] if up and layout.pairs else None

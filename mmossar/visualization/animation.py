@@ -12,7 +12,6 @@ from PIL import Image, ImageDraw, ImageFont
 
 from mmossar.runtime import Span
 from mmossar.skeleton import Layout
-from mmossar.skeleton.convert import axes
 from mmossar.utils.files import atomic_write
 from mmossar.visualization.canvas import INK, MUTED, literal
 from mmossar.visualization.timeline import caption, colors
@@ -66,5 +65,5 @@ def animate(
 
 def _flat(poses: np.ndarray, layout: Layout) -> np.ndarray:
     """As the camera sees them, [M, V, 2] with y down. A missing joint is NaN."""
-    flat = poses @ -axes(layout)[:2].T if poses.shape[-1] == 3 else poses
+    flat = poses @ -layout.basis[:2].T if poses.shape[-1] == 3 else poses
     return np.where(poses.any(-1, keepdims=True), flat, np.nan).astype(np.float64)

@@ -4,11 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from mmossar.formats.detections import Detection, from_detections
+from mmossar.formats.numbering import number_frames
 from mmossar.formats.reader import PoseReader
 from mmossar.formats.safe.bounded import parse_json
 from mmossar.formats.sources import File
-from mmossar.poses.clip import Clip
-from mmossar.poses.tracking import Detection, from_detections, number_frames
+from mmossar.poses.recording import Recording
 from mmossar.utils.registry import READERS
 
 LAYOUTS = {17: 'coco17', 26: 'halpe26', 133: 'wholebody133', 136: 'halpe26'}
@@ -29,7 +30,7 @@ class AlphaPose(PoseReader):
         # It writes an empty list when it finds nobody.
         return head == '[]' or (head[:1] == '[' and '"image_id"' in head and '"keypoints"' in head)
 
-    def read(self, file: File) -> Iterator[Clip]:
+    def read(self, file: File) -> Iterator[Recording]:
         entries = parse_json(file.content())
         frames = number_frames([entry['image_id'] for entry in entries])
         found, count = [], 0

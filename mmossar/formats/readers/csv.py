@@ -4,16 +4,19 @@ import collections
 import itertools
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
+from mmossar.formats.detections import Detection, from_detections
+from mmossar.formats.numbering import number_frames
 from mmossar.formats.reader import PoseReader
 from mmossar.formats.safe.bounded import check_items
 from mmossar.formats.sources import File
 from mmossar.formats.table import Row, cell, column, number, numbers, plain_values, rows_of, words
-from mmossar.poses.arrays import from_keypoints, layout_of_keys, unflatten
-from mmossar.poses.clip import Clip, check_size
-from mmossar.poses.tracking import Detection, from_detections, number_frames
+from mmossar.poses.arrays import from_array, layout_of_keys, unflatten
+from mmossar.poses.clip import check_size
+from mmossar.poses.recording import Recording
 from mmossar.utils.errors import InputError
 from mmossar.utils.registry import READERS
 
@@ -43,7 +46,7 @@ class CSV(PoseReader):
         rows = rows_of(file.head())[:PREAMBLE] if super().takes(file) else []
         return any(_joints(row.cells) or _is_pose(row) for row in rows)
 
-    def read(self, file: File) -> Iterator[Clip]:
+    def read(self, file: File) -> Iterator[Recording]:
         rows = rows_of(file.text(), blanks=True)
         start = next((at for at, row in enumerate(rows[:PREAMBLE]) if _joints(row.cells)), None)
         if start is None:
@@ -55,9 +58,9 @@ class CSV(PoseReader):
         keys = _keys(header, rows)
         parts = _parts(file.title, keys, rows, scattered=column(header, CLIPS) is not None)
         for name, (_, label, group, _), part in parts or [(file.title, (None,) * 4, [])]:
-            yield self._titled(name, header, part).named(label, group)
+            yield replace(self._titled(name, header, part), label=label, subject=group)
 
-    def _titled(self, name: str, header: list[str], rows: list[Row]) -> Clip:
+    def _titled(self, name: str, header: list[str], rows: list[Row]) -> Recording:
         joints = _joints(header)
         dims = 3 if all(2 in places for places in joints.values()) else 2
         check_size(name, 0, 0, len(joints), dims)
@@ -78,7 +81,7 @@ class CSV(PoseReader):
         found = [Detection(t, pose, who or None) for t, pose, who in zip(times, poses, people)]
         return from_detections(name, found, max(times, default=-1) + 1, dims, layout)
 
-    def _bare(self, title: str, rows: list[Row]) -> Iterator[Clip]:
+    def _bare(self, title: str, rows: list[Row]) -> Iterator[Recording]:
         """Read rows without titles. Text beside the numbers names the frame, or the class."""
         rows = list(itertools.dropwhile(lambda row: not _is_pose(row), rows))
         if _counts(rows[0].cells[1:]) or _counts(rows[0].cells):  # pandas numbers its columns.
@@ -98,7 +101,7 @@ class CSV(PoseReader):
         if (None,) in classes or 2 * len(set(classes)) > len(classes):
             classes = [(None,)] * len(rows)
         for name, (label,), part in _parts(title, classes, list(keypoints), scattered=False):
-            yield from_keypoints(name, np.array(part), None, self.layout).named(label, None)
+            yield from_array(name, np.array(part), None, self.layout, label=label)
 
     def _fits(self, values: np.ndarray) -> bool:
         try:

@@ -9,10 +9,11 @@ from typing import IO
 import numpy as np
 
 from mmossar.formats.reader import Reader, progress
-from mmossar.formats.readers.ntu import JOINTS
+from mmossar.formats.readers.ntu import FPS, JOINTS
 from mmossar.formats.safe.bounded import array_header, member_size, open_zip, read_array
 from mmossar.formats.sources import File
-from mmossar.poses.clip import MAX_FRAMES, Clip, sides
+from mmossar.poses.clip import MAX_FRAMES, subsets_of
+from mmossar.poses.recording import Recording, as_recorded
 from mmossar.utils.errors import InputError
 from mmossar.utils.registry import READERS
 
@@ -49,15 +50,16 @@ class CTRGCN(Reader):
                     'Prepare each into a store of its own.'
                 )
 
-    def read(self, file: File) -> Iterator[Clip]:
+    def read(self, file: File) -> Iterator[Recording]:
         with file.open() as stream, open_zip(stream, str(file), file.size) as archive:
             for side in ('train', 'test'):
-                subsets = sides(**{_protocol(file): side == 'train'})
+                subsets = subsets_of(**{_protocol(file): side == 'train'})
                 labels = _labels(read_array(*_member(archive, f'y_{side}', MAX_LABELS)))
                 rows = _rows(*_member(archive, f'x_{side}', self.max_bytes), len(labels))
                 for row, poses in enumerate(rows):
                     name = f'{Path(file.name).stem}_{side}_{row}'
-                    yield Clip(name, poses, labels[row], subsets=subsets, layout='ntu25')
+                    facts = dict(label=labels[row], subsets=subsets, layout='ntu25', fps=FPS)
+                    yield Recording(name, poses, rule=as_recorded, **facts)
 
 
 def _protocol(file: File) -> str:

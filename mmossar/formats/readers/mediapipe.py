@@ -4,12 +4,13 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from mmossar.formats.detections import Detection, from_detections
 from mmossar.formats.reader import PoseReader
 from mmossar.formats.safe.bounded import check_items, parse_json
 from mmossar.formats.sources import File
 from mmossar.poses.arrays import layout_of_keys
-from mmossar.poses.clip import Clip, check_size
-from mmossar.poses.tracking import Detection, from_detections
+from mmossar.poses.clip import check_size
+from mmossar.poses.recording import Recording
 from mmossar.utils.registry import READERS
 
 OTHER_PARTS = re.compile('hand|face', re.IGNORECASE)
@@ -27,7 +28,7 @@ class MediaPipe(PoseReader):
         head = file.head() if super().takes(file) else ''
         return len(re.findall(r'"x"\s*:', head)) > 2 or bool(NO_LANDMARKS.search(head))
 
-    def read(self, file: File) -> Iterator[Clip]:
+    def read(self, file: File) -> Iterator[Recording]:
         frames = _frames(parse_json(file.content()))
         poses = [(frame, pose) for frame, node in enumerate(frames) for pose in _poses(node)]
         if not poses:

@@ -9,7 +9,7 @@ from mmossar.formats.reader import Reader, progress
 from mmossar.formats.readers import ntu
 from mmossar.formats.safe import unpickle
 from mmossar.formats.sources import File
-from mmossar.poses.clip import Clip
+from mmossar.poses.recording import Recording
 from mmossar.utils.registry import READERS
 
 MIN_SCORE = 0.01
@@ -24,7 +24,7 @@ class MMAction(Reader):
     max_bytes = 2**36
     many = True
 
-    def read(self, file: File) -> Iterator[Clip]:
+    def read(self, file: File) -> Iterator[Recording]:
         with file.open() as stream:
             content = unpickle.load(stream, file.size)
         if isinstance(content, dict) and 'keypoint' in content:  # ntu_pose_extraction.py's
@@ -39,11 +39,14 @@ class MMAction(Reader):
                 subsets[name].append(str(subset))
         for entry in progress(content['annotations']):
             name = str(entry['filename'] if 'filename' in entry else entry['frame_dir'])
-            poses = _poses(name, entry)
-            facts = ntu.describe(name)
-            yield Clip(
+            poses, scores = np.asarray(entry['keypoint']), entry.get('keypoint_score')
+            facts, size = ntu.describe(name), entry.get('img_shape')
+            yield Recording(
                 name,
                 poses,
+                None if scores is None else np.asarray(scores),
+                image_size=None if size is None else (int(size[1]), int(size[0])),
+                rule=_confident,
                 label=entry.get('label'),
                 subject=entry.get('subject', facts.get('subject')),
                 view=entry.get('view', facts.get('view')),
@@ -53,12 +56,9 @@ class MMAction(Reader):
             )
 
 
-def _poses(name: str, entry: dict) -> np.ndarray:
-    poses, scores = np.asarray(entry['keypoint']), entry.get('keypoint_score')
+def _confident(recording: Recording) -> np.ndarray:
+    poses, scores = recording.keypoints, recording.confidences
     # 3-D trackers give a score of zero to joints that they place well.
     if scores is None or poses.shape[-1] != 2:
         return poses
-    scores = np.asarray(scores)
-    if scores.shape != poses.shape[:-1]:
-        raise ValueError(f'{name} has poses {poses.shape} but scores {scores.shape}')
     return np.where(scores[..., None] > MIN_SCORE, poses, 0)

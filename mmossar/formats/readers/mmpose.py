@@ -5,11 +5,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from mmossar.formats.detections import Detection, from_detections
 from mmossar.formats.reader import PoseReader
 from mmossar.formats.safe.bounded import parse_json
 from mmossar.formats.sources import File
-from mmossar.poses.clip import Clip, check_size
-from mmossar.poses.tracking import Detection, from_detections
+from mmossar.poses.clip import check_size
+from mmossar.poses.recording import Recording
 from mmossar.skeleton import Layout
 from mmossar.skeleton.names import layout_of_names
 from mmossar.utils.registry import READERS
@@ -29,7 +30,7 @@ class MMPose(PoseReader):
         keys = '"(meta_info|instance_info|instances|keypoint_scores)"'
         return super().takes(file) and bool(re.search(keys, file.head()))
 
-    def read(self, file: File) -> Iterator[Clip]:
+    def read(self, file: File) -> Iterator[Recording]:
         content = parse_json(file.content())
         entries = content['instance_info'] if isinstance(content, dict) else content
         if entries and 'instances' not in entries[0]:

@@ -6,7 +6,8 @@ import numpy as np
 
 from mmossar.formats.reader import Reader
 from mmossar.formats.sources import File
-from mmossar.poses.clip import Clip, sides
+from mmossar.poses.clip import subsets_of
+from mmossar.poses.recording import Recording, as_recorded
 from mmossar.utils.registry import READERS
 
 JOINTS = 20
@@ -24,18 +25,23 @@ class MSR(Reader):
     pattern = r'a(\d+)_s(\d+)_e(\d+)_skeleton3D\.txt'
     example = 'a01_s01_e01_skeleton3D.txt'
 
-    def read(self, file: File) -> Iterator[Clip]:
+    def read(self, file: File) -> Iterator[Recording]:
         action, subject, trial = map(int, self.groups(file))
         name = f'a{action:02}_s{subject:02}_e{trial:02}'
         trains = subject % 2 == 1
-        yield Clip(
+        values = _parse(file.text())
+        yield Recording(
             name,
-            _parse(file.text()),
+            values[..., :3],
+            values[..., 3],  # It is zero for many sound joints, so the rule passes over it.
             label=action - 1,
             subject=subject,
             view=1,
-            subsets=sides(xsub=trains) + (() if name in BADLY_TRACKED else sides(xsub557=trains)),
+            subsets=subsets_of(xsub=trains)
+            + (() if name in BADLY_TRACKED else subsets_of(xsub557=trains)),
             layout='msr20',
+            fps=15,
+            rule=as_recorded,
         )
 
 
@@ -45,5 +51,4 @@ def _parse(text: str) -> np.ndarray:
         raise ValueError(f'a line has {min(widths)} values, not x, y, z and a confidence')
     if not rows or len(rows) % JOINTS:
         raise ValueError(f'its {len(rows):,} lines do not make whole frames of {JOINTS} joints')
-    # The confidence is zero for many joints whose positions are sound, so it is not used.
-    return np.array(rows, np.float64)[:, :3].reshape(1, -1, JOINTS, 3)
+    return np.array(rows, np.float64).reshape(1, -1, JOINTS, 4)

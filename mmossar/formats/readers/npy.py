@@ -6,16 +6,16 @@ from typing import IO, Any
 
 import numpy as np
 
-from mmossar.formats.reader import PoseReader, explained
+from mmossar.formats.reader import PoseReader
 from mmossar.formats.safe.bounded import array_header, member_size, open_zip, read_array
 from mmossar.formats.sources import File
-from mmossar.poses.arrays import coordinates, from_keypoints, unflatten
-from mmossar.poses.clip import NO_FRAMES, Clip, check_size
-from mmossar.skeleton import Layout
+from mmossar.poses.arrays import from_array, unflatten
+from mmossar.poses.clip import check_size
+from mmossar.poses.recording import PIECE, Recording
 from mmossar.utils.errors import InputError
 from mmossar.utils.registry import READERS
 
-PIECE = 1024  # frames
+PIECES_FROM = 2**20  # bytes
 MAX_CLIPS = 1_000_000
 KEYS = dict(
     poses=('keypoints', 'keypoint', 'kpts', 'poses', 'pose', 'landmarks', 'joints', 'data', 'x'),
@@ -33,10 +33,10 @@ class NumPy(PoseReader):
     example = 'clip.npy'
     max_bytes = 2**31
 
-    def read(self, file: File) -> Iterator[Clip]:
+    def read(self, file: File) -> Iterator[Recording]:
         with file.open() as stream:
             if file.name.lower().endswith('.npy'):
-                yield self._clip(file.title, _poses(file.title, stream, file.size, many=False))
+                yield from self._pieces(file, stream)
                 return
             with open_zip(stream, str(file), file.size) as archive:
                 names = {name.lower().removesuffix('.npy'): name for name in archive.namelist()}
@@ -51,15 +51,20 @@ class NumPy(PoseReader):
                 others = {role: read_array(*member) for role, member in members.items()}
         yield from self._clips(file.title, poses, **others)
 
-    def pieces(self, file: File) -> Iterator[tuple[np.ndarray, Layout | None]]:
-        """Yield an ``.npy`` file on disk as poses [M, T, V, C] of a few frames, with a layout."""
-        with explained(self, file), file.open() as stream:
-            array_header(stream, file.size)
-            values = _real(np.load(file.path, mmap_mode='r'))
-            values = unflatten(values, self.layout) if values.ndim == 2 else values
-            for start in range(0, values.shape[-3], PIECE):
-                piece = values[..., start : start + PIECE, :, :]
-                yield coordinates(file.title, piece, None, self.layout)
+    def _pieces(self, file: File, stream: IO[bytes]) -> Iterator[Recording]:
+        shape = array_header(stream, file.size).shape
+        if file.member or len(shape) not in (2, 3, 4) or file.size < PIECES_FROM:
+            stream.seek(0)
+            yield self._clip(file.title, _poses(file.title, stream, file.size, many=False))
+            return
+        axis = int(len(shape) == 4)
+        for start in range(0, shape[axis], PIECE):
+            # Mapped anew, so that the pages of earlier pieces are let go.
+            frames = np.arange(start, min(start + PIECE, shape[axis]))
+            values = np.asarray(
+                np.load(file.path, mmap_mode='r')[(slice(None),) * axis + (frames,)]
+            )
+            yield self._clip(file.title, values, frames=frames)
 
     def _clips(
         self,
@@ -68,7 +73,7 @@ class NumPy(PoseReader):
         scores: Any = None,
         labels: Any = None,
         groups: Any = None,
-    ) -> Iterator[Clip]:
+    ) -> Iterator[Recording]:
         dims = None
         if scores is not None:
             if scores.shape not in (poses.shape[:-1], (*poses.shape[:-1], 1)):
@@ -76,8 +81,8 @@ class NumPy(PoseReader):
             dims = poses.shape[-1]
             poses = np.concatenate([poses, scores.reshape(*poses.shape[:-1], 1)], -1)
         if labels is None or labels.size == 1:
-            clip = self._clip(name, poses[0] if poses.shape[:-4] == (1,) else poses, dims)
-            yield clip.named(labels, groups)
+            poses = poses[0] if poses.shape[:-4] == (1,) else poses
+            yield self._clip(name, poses, dims, label=labels, subject=groups)
             return
         for facts in (labels, groups):
             if facts is not None and not len(poses) == len(facts) == facts.size:
@@ -86,15 +91,17 @@ class NumPy(PoseReader):
                     f'{list(facts.shape)}, not one for each clip'
                 )
         for row, values in enumerate(poses):
-            clip = self._clip(f'{name}[{row}]', values, dims)
-            yield clip.named(labels[row], None if groups is None else groups[row])
+            group = None if groups is None else groups[row]
+            yield self._clip(f'{name}[{row}]', values, dims, label=labels[row], subject=group)
 
-    def _clip(self, name: str, values: np.ndarray, dims: int | None = None) -> Clip:
+    def _clip(
+        self, name: str, values: np.ndarray, dims: int | None = None, **facts: Any
+    ) -> Recording:
         if _real(values).shape == (0,):
-            return Clip(name, np.zeros((0, 0, 1, 2)), skip=NO_FRAMES)
+            values = np.zeros((0, 1, 2))
         if values.ndim == 2:
             values = unflatten(values, self.layout)
-        return from_keypoints(name, values, dims, self.layout)
+        return from_array(name, values, dims, self.layout, **facts)
 
 
 def _poses(name: str, stream: IO[bytes], size: int, many: bool) -> np.ndarray:

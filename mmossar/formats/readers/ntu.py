@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from mmossar.formats.reader import Reader
-from mmossar.formats.readers.ntu_bodies import Track, choose_actors
+from mmossar.formats.readers.ntu_bodies import choose_actors
 from mmossar.formats.readers.ntu_missing import MISSING
 from mmossar.formats.sources import File
-from mmossar.formats.words import Words
-from mmossar.poses.clip import Clip, sides, zero_missing
+from mmossar.poses.clip import subsets_of, zero_missing
+from mmossar.poses.recording import Recording
 from mmossar.utils.registry import READERS
 
-JOINTS = 25
+JOINTS, FPS = 25, 30
 NAME = re.compile(r'S(\d{3})C(\d{3})P(\d{3})R\d{3}A(\d{3})', re.IGNORECASE)
 TRAINING_SUBJECTS = {
     *(1, 2, 4, 5, 8, 9, *range(13, 20), 25, 27, 28, 31, 34, 35, 38),
@@ -31,12 +31,14 @@ class NTU(Reader):
     pattern = r'.*\.skeleton'
     example = 'S001C001P001R001A001.skeleton'
 
-    def read(self, file: File) -> Iterator[Clip]:
+    def read(self, file: File) -> Iterator[Recording]:
         found = NAME.search(file.name)
         name = found[0].upper() if found else Path(file.name).stem
-        tracks = [] if name in MISSING else parse(file.text())
-        poses = choose_actors(tracks) if tracks else np.zeros((0, 0, JOINTS, 3))
-        yield Clip(name, poses, layout='ntu25', **describe(name))
+        frames, bodies, poses, count = parse('0' if name in MISSING else file.text())
+        facts = dict(describe(name), layout='ntu25', fps=FPS, rule=choose_actors)
+        yield Recording.from_detections(
+            name, frames, poses, None, bodies, None, range(count), **facts
+        )
 
 
 def describe(name: str) -> dict[str, Any]:
@@ -51,49 +53,36 @@ def describe(name: str) -> dict[str, Any]:
     setup, camera, subject, action = map(int, found.groups())
     if found[0].upper() in MISSING:
         return dict(skip="on NTU's list of missing skeletons")
-    subsets = sides(xsub=subject in TRAINING_SUBJECTS, xview=camera != 1, xset=setup % 2 == 0)
+    subsets = subsets_of(xsub=subject in TRAINING_SUBJECTS, xview=camera != 1, xset=setup % 2 == 0)
     return dict(label=action - 1, subject=subject, view=camera, subsets=subsets)
 
 
-def parse(text: str) -> list[Track]:
-    """Return each tracking id's poses. Frames without a body are not counted."""
-    words = Words(text)
-    lines, widths = words.lines[:-1].data, np.diff(words.lines).data  # quick to index
+def parse(text: str) -> tuple[list[int], list[str], np.ndarray, int]:
+    """Return each body's frame, tracking id and pose [N, V, 3], and the number of frames."""
+    lines = list(filter(str.strip, text.splitlines()))
 
     def count(line: int) -> int:
-        if widths[line] > 1:
-            raise ValueError(f'it has {widths[line]} values on a line where a count should be')
-        return int(words[lines[line]])
+        if len(words := lines[line].split()) > 1:
+            raise ValueError(f'it has {len(words)} values on a line where a count should be')
+        return int(words[0])
 
-    starts: dict[str, int] = {}
-    rows: dict[str, list[int]] = {}  # the line of each pose's first joint
-    at, occupied = 1, 0
+    frames, bodies, rows, at = [], [], [], 1
     try:
-        for _ in range(count(0)):
-            bodies = count(at)
+        for frame in range(count(0)):
             at += 1
-            for _ in range(bodies):
+            for _ in range(count(at - 1)):
                 if (joints := count(at + 1)) != JOINTS:
                     raise ValueError(f'a body has {joints} joints, not {JOINTS}')
-                body = words[lines[at]]
-                starts.setdefault(body, occupied)
-                rows.setdefault(body, []).append(at + 2)
+                frames.append(frame)
+                bodies.append(lines[at].split(None, 1)[0])
+                rows += lines[at + 2 : at + 2 + JOINTS]
                 at += 2 + JOINTS
-            occupied += bodies > 0
-        last = widths[at - 1]
+        last = lines[at - 1]
     except IndexError:
         raise ValueError('it ends before its last frame') from None
     if at < len(lines):
         raise ValueError(f'it goes on after the {count(0)} frames that it announces')
-    if last < widths[at - 2] and bodies:
+    if rows and last is rows[-1] and len(last.split()) < len(rows[-2].split()):
         raise ValueError('it ends in the middle of a line')
-    return [Track(starts[body], _positions(words, rows[body])) for body in rows]
-
-
-def _positions(words: Words, rows: list[int]) -> np.ndarray:
-    lines = np.add.outer(rows, np.arange(JOINTS)).ravel()
-    firsts = words.lines[lines]
-    if (words.lines[lines + 1] - firsts).min() < 3:
-        raise ValueError('a joint has fewer than 3 coordinates')
-    values = words.numbers(np.add.outer(np.arange(3), firsts).ravel())
-    return zero_missing(values.reshape(3, -1).T).reshape(-1, JOINTS, 3)
+    values = np.loadtxt(rows, usecols=(0, 1, 2), comments=None) if rows else np.empty((0, 3))
+    return frames, bodies, zero_missing(values).reshape(-1, JOINTS, 3), count(0)

@@ -9,9 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mmossar.poses.recording import Recording
+
 MIN_FRAMES = 12
 WIDE = 0.8  # a pose's width over its height
-MAX_WIDE_SHARE = 0.69754
+MAX_WIDE_FRACTION = 0.69754
 
 
 class Track(NamedTuple):
@@ -25,17 +27,24 @@ class Track(NamedTuple):
         return self.start + len(self.poses) - 1
 
 
-def choose_actors(tracks: Sequence[Track]) -> np.ndarray:
-    """Lay the tracks, given in order of appearance, into [2, T, V, 3]; the liveliest is first."""
+def choose_actors(recording: Recording) -> np.ndarray:
+    """Lay the tracks into [2, T, V, 3], the liveliest first. Frames of nobody are not counted."""
+    shown = ~np.isnan(recording.keypoints[:, :, 0, 0])
+    if not shown.any():
+        return recording.keypoints
+    starts = shown[:, shown.any(0)].argmax(1).tolist()
+    tracks = [
+        Track(*own) for own in zip(starts, map(np.ndarray.__getitem__, recording.keypoints, shown))
+    ]
     main, *others = _plausible(tracks)
     actors = np.zeros((2, max(t.last for t in tracks) + 1, *main.poses.shape[1:]), np.float32)
     actors[0, main.start : main.last + 1] = main.poses
-    spans = [(main.start, main.last), (0, 0)]
+    extents = [(main.start, main.last), (0, 0)]
     for track in others:
-        for slot, (start, last) in enumerate(spans):
+        for slot, (start, last) in enumerate(extents):
             if min(last, track.last) <= max(start, track.start):
                 actors[slot, track.start : track.last + 1] = track.poses
-                spans[slot] = min(start, track.start), max(last, track.last)
+                extents[slot] = min(start, track.start), max(last, track.last)
                 break
     return actors
 
@@ -50,7 +59,7 @@ def _plausible(tracks: Sequence[Track]) -> list[Track]:
         extent = np.ptp(track.poses.transpose(2, 0, 1).copy(), axis=-1)
         wide = extent[0] > WIDE * extent[1]
         motion = _motion(track.poses)
-        if left > 1 and wide.mean() >= MAX_WIDE_SHARE:
+        if left > 1 and wide.mean() >= MAX_WIDE_FRACTION:
             left -= 1
             continue
         if left > 1 and wide.any():

@@ -5,11 +5,13 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from mmossar.formats.detections import Detection, from_detections
+from mmossar.formats.numbering import number_frames
 from mmossar.formats.reader import PoseReader, explained
 from mmossar.formats.safe.bounded import parse_json
 from mmossar.formats.sources import File
-from mmossar.poses.clip import Clip, check_size
-from mmossar.poses.tracking import Detection, from_detections, number_frames
+from mmossar.poses.clip import check_size
+from mmossar.poses.recording import Recording
 from mmossar.utils.registry import READERS
 from mmossar.utils.text import natural_order
 
@@ -42,7 +44,7 @@ class OpenPose(PoseReader):
             for (_, video), parts in videos.items()
         ]
 
-    def read(self, file: File) -> Iterator[Clip]:
+    def read(self, file: File) -> Iterator[Recording]:
         check_size(file.title, 0, len(file.parts), 0, 2)
         frames = number_frames([part.name for part in file.parts])
         found = []

@@ -7,7 +7,8 @@ import numpy as np
 from mmossar.formats.reader import Reader
 from mmossar.formats.safe.bounded import parse_json
 from mmossar.formats.sources import File
-from mmossar.poses.clip import Clip, sides, zero_missing
+from mmossar.poses.clip import subsets_of, zero_missing
+from mmossar.poses.recording import Recording
 from mmossar.utils.registry import READERS
 
 JOINTS = 13
@@ -32,7 +33,7 @@ class Smarthome(Reader):
     pattern = r'(([^_]+)_p(\d+)_r\d+_v?\d+_c(\d+))(?:_pose3d)?\.json'
     example = 'Cook.Stir_p15_r03_v16_c03.json'
 
-    def read(self, file: File) -> Iterator[Clip]:
+    def read(self, file: File) -> Iterator[Recording]:
         name, action, *numbers = self.groups(file)
         subject, camera = map(int, numbers)
         label = SPELLING.get(action.lower())
@@ -42,36 +43,38 @@ class Smarthome(Reader):
             if camera in cameras or camera == TEST_CAMERA
         }
         frames = parse_json(file.content())['frames']
-        yield Clip(
+        rows = [person['pose3d'] for frame in frames for person in frame]
+        if sizes := set(map(len, rows)) - {3 * JOINTS}:
+            raise ValueError(
+                f'a pose3d has {min(sizes)} numbers, not 3 for each of {JOINTS} joints'
+            )
+        # A row is all x, then all y, then all z.
+        poses = zero_missing(np.array(rows, np.float64).reshape(-1, 3, JOINTS).swapaxes(1, 2))
+        yield Recording.from_detections(
             name,
-            _add_trunk(_actor(frames))[None],
+            np.repeat(np.arange(len(frames)), list(map(len, frames))),
+            _add_trunk(poses),
+            empty=range(len(frames)),
+            rule=_actor,
             label=label,
             subject=subject,
             view=camera,
-            subsets=sides(xsub=subject in TRAINING_SUBJECTS, **cross_view),
+            subsets=subsets_of(xsub=subject in TRAINING_SUBJECTS, **cross_view),
             layout='smarthome15',
             skip=None if label else f"{action} is not one of Smarthome's {len(CLASSES)} classes",
         )
 
 
-def _actor(frames: list[list[dict]]) -> np.ndarray:
-    """Choose between the frames' first detections and their second ones, [T, 13, 3].
+def _actor(recording: Recording) -> np.ndarray:
+    """Choose between the frames' first detections and their second ones, [1, T, 15, 3].
 
     As in the authors' reader, the greater spread wins. The second track must also be at least
     half as long, or one stray detection could replace a whole clip.
     """
-    first, second = (_track(frames, place) for place in range(2))
-    if len(first) and 2 * len(second) >= len(first):
-        return max(first, second, key=lambda track: track.std((0, 1), np.float64).sum())
-    return first
-
-
-def _track(frames: list[list[dict]], place: int) -> np.ndarray:
-    rows = [frame[place]['pose3d'] for frame in frames if len(frame) > place]
-    if sizes := set(map(len, rows)) - {3 * JOINTS}:
-        raise ValueError(f'a pose3d has {min(sizes)} numbers, not 3 for each of {JOINTS} joints')
-    # A row is all x, then all y, then all z.
-    return zero_missing(np.array(rows, np.float64).reshape(-1, 3, JOINTS).swapaxes(1, 2))
+    tracks = [poses[~np.isnan(poses[:, 0, 0])] for poses in recording.keypoints[:2]]
+    tracks = [track for track in tracks if 2 * len(track) >= len(tracks[0])]
+    spreads = [track[:, :JOINTS].std((0, 1), np.float64).sum() for track in tracks]
+    return tracks[np.argmax(spreads)][None] if tracks else recording.keypoints
 
 
 def _add_trunk(poses: np.ndarray) -> np.ndarray:

@@ -1,0 +1,109 @@
+"""Labelled stretches of a recording."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mmossar.poses.recording import Recording
+from mmossar.utils.errors import InputError
+from mmossar.utils.text import listed
+
+CLOCK = 1e6  # seconds; later times are a clock's, not a recording's own
+ROUNDING = 0.25  # of a frame; a time that is no further before a bound counts as on it
+
+
+class Interval(NamedTuple):
+    """The frames from ``start`` up to but not including ``stop``, of one track or of all."""
+
+    start: float = 0
+    stop: float | None = None
+    label: Any = None
+    group: Any = None
+    track: Any = None
+    in_seconds: bool = False
+
+    def __str__(self) -> str:
+        unit = 's' * self.in_seconds
+        stop = '' if self.stop is None else f'{self.stop:.12g}{unit}'
+        bounds = f'[{self.start:.12g}{unit}:{stop}]' if self.start or stop else ''
+        return bounds + ('' if self.track is None else f'#{self.track}')
+
+
+def cut(pieces: Iterable[Recording], intervals: Sequence[Interval]) -> list[list[Recording]]:
+    """Copy each interval's part of each piece, so that the pieces need not be kept."""
+    parts: list[list[Recording]] = [[] for _ in intervals]
+    tracks: dict[str, None] = {}
+    origin, end, last = None, 0, 0.0
+    for piece in pieces:
+        if not len(piece.frames):
+            continue
+        ids = list(map(_spelled, piece.track_ids or range(len(piece.keypoints))))
+        tracks.update(dict.fromkeys(ids))
+        seconds = _seconds(piece, intervals)
+        origin = seconds[0] if origin is None else origin
+        end, last = max(end, piece.frames[-1] + 1), max(last, seconds[-1])
+        for interval, own in zip(intervals, parts):
+            axis = seconds if interval.in_seconds else piece.frames
+            shift = origin if interval.in_seconds and interval.start < CLOCK < origin else 0
+            stop = np.inf if interval.stop is None else interval.stop
+            window = slice(*np.searchsorted(axis, [interval.start + shift, stop + shift]))
+            if window.start < window.stop:
+                rows = [
+                    row
+                    for row, track in enumerate(ids)
+                    if interval.track is None or track == _spelled(interval.track)
+                ]
+                own.append(_part(piece, rows, window, piece.name + str(interval)))
+    for interval, own in zip(intervals, parts):
+        if interval.track is not None:
+            _check_track(piece, interval, tracks)
+        if not own:
+            length = f'{last:.6g} seconds' if interval.in_seconds else f'{end:,} frames'
+            raise InputError(
+                f'{piece.name} ends after {length}, and has no frame in {interval}. '
+                'Correct the interval, or its unit: frames or seconds.'
+            )
+    return parts
+
+
+def _spelled(track: Any) -> str:
+    return str(track).casefold().removesuffix('.0')
+
+
+def _seconds(piece: Recording, intervals: Sequence[Interval]) -> np.ndarray:
+    if not any(interval.in_seconds for interval in intervals):
+        return piece.frames
+    if piece.times is not None:
+        return piece.times + (ROUNDING / piece.fps if piece.fps else 0)
+    if piece.fps is None:
+        raise InputError(
+            f'{piece.name} has intervals in seconds, but does not state its frame rate. '
+            'Give it with --fps.'
+        )
+    return (piece.frames + ROUNDING) / piece.fps
+
+
+def _part(piece: Recording, rows: list[int], window: slice, name: str) -> Recording:
+    return replace(
+        piece,
+        name=name,
+        keypoints=piece.keypoints[rows, window],
+        confidences=None if piece.confidences is None else piece.confidences[rows, window],
+        track_ids=piece.track_ids and [piece.track_ids[row] for row in rows],
+        frames=piece.frames[window].copy(),
+        times=None if piece.times is None else piece.times[window].copy(),
+    )
+
+
+def _check_track(piece: Recording, interval: Interval, tracks: dict[str, None]) -> None:
+    if not (piece.track_ids or piece.slotted) and len(tracks) > 1:
+        raise InputError(
+            f'{piece.name} does not say who is who, so it has no track {interval.track}. '
+            "Run the pose tool with tracking, or leave the table's track empty."
+        )
+    if _spelled(interval.track) not in tracks:
+        raise InputError(
+            f'{piece.name} has no track {interval.track}. Choose from: {listed(tracks)}.'
+        )
