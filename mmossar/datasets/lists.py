@@ -1,35 +1,28 @@
-"""List files, which name a video on each row.
+"""The lists of videos in a folder: annotation tables, and ``.txt`` files with rows of ``FORMS``."""
 
-A ``.txt`` has no header, and rows of ``path``, ``path label``, ``path num_frames label`` or
-``path start stop label``. A ``.csv`` has a header, with ``file`` and any of ``label``,
-``subject``, ``start`` and ``stop``.
-"""
-
-import csv
-import io
 import itertools
 import json
 import os
 import re
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from mmossar.datasets.frames import FRAME_SUFFIXES, Segment
+from mmossar.formats.annotations import Annotation, read_annotations
+from mmossar.formats.reader import explained
+from mmossar.formats.sources import File, walk
+from mmossar.poses.intervals import Interval
 from mmossar.utils.errors import InputError
 
 MAX_BYTES = 2**28
 MAX_NAME = 255  # bytes of a file's or a folder's name
 PROBES = 100  # rows that are looked up on the disk, to tell how a list is written
-TITLES = 10  # rows in which a table's header is looked for
-FORMS = ((), ('label',), ('num_frames', 'label'), ('start', 'stop', 'label'))
+FORMS = ('path', 'path label', 'path num_frames label', 'path start stop label')
 WHOLE = re.compile(r'(-?[0-9]{1,18})(\.0*)?')
-Fields = dict[str, str]
 
 
-@dataclass(frozen=True)
-class Row:
+class Row(NamedTuple):
     segment: Segment
     label: int | str | None = None
     subject: int | str | None = None
@@ -56,118 +49,70 @@ def _has_frames(folder: Path) -> bool:
     return sum(name.endswith(FRAME_SUFFIXES) for name in names) > 10
 
 
-def read_list(file: Path, roots: Sequence[Path], prefix: str = '') -> list[Row]:
+def read_videos(path: Path, roots: Sequence[Path], prefix: str = '') -> list[Row]:
     """Read a list. Other text, such as a README or a list of class names, has no rows.
 
     Args:
         roots: Where relative paths may start. The one with the videos is taken, or the last.
         prefix: Leading folders to take off each path, which makes it relative.
     """
-    text = _text(file)
-    readings = [_table(file, text)] if file.suffix.lower() == '.csv' else _readings(text)
-
-    def found(choice: tuple[dict[int, Fields], Path]) -> int:
-        rows = list(choice[0].values())
-        names = [_name(row, prefix) for row in rows[:: len(rows) // PROBES + 1]]
-        return sum(_is_there(choice[1] / name) for name in names if name)
-
-    # A path may hold spaces and end in a number, so the disk decides where it stops.
-    rows, root = best = max(itertools.product(readings, roots), key=found)
-    if found(best):
-        for line, fields in rows.items():
-            others = (each[line] for each in readings if each is not rows)
-            if _has_another_form(fields, others, root, prefix):
-                raise _malformed(f'{file}, line {line}', fields)
-    else:  # The videos may be absent because this list is not in use.
-        numbered = [each for each in readings[1:] if all(map(_is_numbered, each.values()))]
-        rows, root = [rows if len(readings) == 1 else {}, *numbered][-1], roots[-1]
-    return [_row(f'{file}, line {line}', fields, root, prefix) for line, fields in rows.items()]
-
-
-def _has_another_form(fields: Fields, others: Iterable[Fields], root: Path, prefix: str) -> bool:
-    """Whether a row names no file as it was read, but does in another reading."""
-    places = (root / _name(each, prefix) for each in itertools.chain([fields], others))
-    return not _is_there(next(places)) and any(map(_is_there, places))
-
-
-def _is_there(path: Path) -> bool:
-    return os.path.exists(path)  # noqa: PTH110 (`Path.exists` raises on a name that is too long)
-
-
-def _text(file: Path) -> str:
-    if file.stat().st_size > MAX_BYTES:
+    (file,), lead = walk(path), prefix.replace('\\', '/').rstrip('/') + '/' if prefix else ''
+    if file.size > MAX_BYTES:
         raise InputError(f'{file} is over {MAX_BYTES >> 20} MB. Move it away if it is no list.')
-    data = file.read_bytes()
-    return data.decode(json.detect_encoding(data), 'replace')
+
+    def locate(name: str, root: Path) -> str:
+        return os.path.normpath(root / name.strip('"').replace('\\', '/').removeprefix(lead))
+
+    def found(names: Sequence[str], among: Sequence[Path] = roots) -> int:
+        probes = itertools.product(names[:: len(names) // PROBES + 1], among)
+        return sum(os.path.lexists(locate(name, root)) for name, root in probes if name)
+
+    with explained(None, file):
+        if path.suffix.lower() == '.csv':
+            rows = read_annotations(file, lambda name: bool(found([name])))
+        else:
+            rows = _read_text(file, found)
+        names = [row.file for row in rows]
+        root = max(roots, key=lambda root: found(names, [root])) if found(names) else roots[-1]
+        return [_row(row, Path(locate(row.file, root))) for row in rows]
 
 
-def _readings(text: str) -> list[dict[int, Fields]]:
-    """The rows by line number, once for each form that the list may have."""
-    lines = enumerate(map(str.strip, re.split(r'\r\n|\r|\n', text)), 1)
-    rows = {number: line for number, line in lines if line and not line.startswith('#')}
-
-    def split(line: str, form: Sequence[str]) -> Fields:
-        words = line.rsplit(None, len(form))
-        return dict(itertools.zip_longest(('file', *form), words, fillvalue=''))
-
-    return [{number: split(line, form) for number, line in rows.items()} for form in FORMS]
-
-
-def _is_numbered(fields: Fields) -> bool:
-    return all(WHOLE.fullmatch(value) for key, value in fields.items() if key != 'file')
-
-
-def _table(file: Path, text: str) -> dict[int, Fields]:
-    delimiter = max(',;\t', key=text[:2000].count)
-    reader = csv.reader(io.StringIO(text, newline=''), delimiter=delimiter, skipinitialspace=True)
-    filled = ((reader.line_num, cells) for row in reader if any(cells := [*map(str.strip, row)]))
-    try:
-        tops = (list(map(_heading, cells)) for _, cells in itertools.islice(filled, TITLES))
-        header = next((headings for headings in tops if 'file' in headings), [])
-        rows = dict(filled) if header else {}
-    except csv.Error as error:
-        raise InputError(f'{file}, line {reader.line_num}: {error}. Mend the table.') from None
-    for line, cells in rows.items():
-        if len(cells) < len(header) or any(cells[len(header) :]):
+def _read_text(file: File, found: Callable[[Sequence[str]], int]) -> list[Annotation]:
+    """A path may hold spaces and end in a number, so the disk decides where it stops."""
+    text = (data := file.content()).decode(json.detect_encoding(data), 'replace')
+    numbered = enumerate(map(str.strip, re.split(r'\r\n|\r|\n', text)), 1)
+    lines = {number: line for number, line in numbered if line and not line.startswith('#')}
+    splits = [[line.rsplit(None, after) for line in lines.values()] for after in range(len(FORMS))]
+    hits = [found([words[0] for words in rows]) for rows in splits]
+    after = hits.index(max(hits))
+    if not any(hits):  # The videos may be absent because this list is not in use.
+        fitting = [n for n in (1, 2, 3) if all(_has_form(words, n, n) for words in splits[n])]
+        if not (after := max(fitting, default=0)):
+            return []
+    rows = []
+    for number, *ways in zip(lines, *splits):
+        name, *fields = ways[after]
+        other = hits[after] and not found([name]) and found([words[0] for words in ways])
+        if other or not _has_form(ways[after], after, after - 1):
             raise InputError(
-                f'{file}, line {line} has {len(cells)} cells under {len(header)} headings. '
-                'Give one for each, and quote a cell that holds the separator.'
+                f'line {number} does not have the form of the other rows, `{FORMS[after]}`, '
+                'with whole numbers for frames. Mend the row.'
             )
-    return {line: {k: v for k, v in zip(header, cells) if v} for line, cells in rows.items()}
+        bounds = map(_value, fields[:2]) if after == 3 else (0, None)
+        rows.append(Annotation.checked(number, name, Interval(*bounds, *fields[-1:])))
+    return rows
 
 
-def _heading(cell: str) -> str:
-    return 'file' if cell.lower() in ('path', 'video', 'filename') else cell.lower()
+def _has_form(words: list[str], fields: int, whole: int) -> bool:
+    return len(words) == 1 + fields and all(map(WHOLE.fullmatch, words[1 : 1 + whole]))
 
 
-def _name(fields: Fields, prefix: str) -> str:
-    name = fields.get('file', '').strip('"').replace('\\', '/')
-    return name.removeprefix(prefix.replace('\\', '/').rstrip('/') + '/') if prefix else name
+def _row(row: Annotation, path: Path) -> Row:
+    if '\0' in row.file or max(map(len, os.fsencode(path).split(b'/'))) > MAX_NAME:
+        raise InputError(f'line {row.line} has a name that is too long for a file. Mend the row.')
+    at = row.interval
+    return Row(Segment(path, at.start, at.stop), _value(at.label), _value(at.group))
 
 
-def _row(where: str, fields: Fields, root: Path, prefix: str) -> Row:
-    name = _name(fields, prefix)
-    counts = [fields[key] for key in ('start', 'stop', 'num_frames') if key in fields]
-    if not name or '\0' in name or '' in fields.values() or not all(map(WHOLE.fullmatch, counts)):
-        raise _malformed(where, fields)
-    if max(map(len, os.fsencode(name).split(b'/'))) > MAX_NAME:
-        raise InputError(f'{where} has a name that is too long for a file. Mend the row.')
-    start, stop = _value(fields.get('start', '0')), _value(fields.get('stop'))
-    if start < 0 or (stop is not None and stop <= start):
-        raise InputError(
-            f'{where} has the frames {start} to {stop}. Count from 0, and put stop after start.'
-        )
-    segment = Segment(Path(os.path.normpath(root / name)), start, stop)
-    label, subject = (_value(fields.get(key)) for key in ('label', 'subject'))
-    return Row(segment, label, subject)
-
-
-def _malformed(where: str, fields: Fields) -> InputError:
-    return InputError(
-        f'{where} does not have the form of the other rows, `{" ".join(fields)}`, with a path '
-        'and with whole numbers for frames. Mend the row.'
-    )
-
-
-def _value(text: str | None) -> Any:
-    return int(number[1]) if text and (number := WHOLE.fullmatch(text)) else text
+def _value(text: Any) -> Any:
+    return int(number[1]) if (number := WHOLE.fullmatch(str(text))) else text

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from mmossar.datasets.frames import Segment, by_span
-from mmossar.datasets.lists import Row, find_lists, read_list
+from mmossar.datasets.lists import Row, find_lists, read_videos
 from mmossar.datasets.paths import locate
 from mmossar.datasets.store import JOURNAL, ClipStore, is_store
 from mmossar.formats.store import Modality
@@ -83,7 +83,7 @@ class VideoStore:
     def _read_lists(self, folder: Path, prefix: str, root: Path | None) -> dict[str, list[Row]]:
         lists = {}
         for file in find_lists(folder) if self.path == folder else [self.path]:
-            if rows := read_list(file, [root] if root else [file.parent, folder], prefix):
+            if rows := read_videos(file, [root] if root else [file.parent, folder], prefix):
                 name = file.relative_to(folder).with_suffix('').as_posix()
                 if name in lists:
                     raise InputError(f'{folder} has two lists named {name}. Rename one.')

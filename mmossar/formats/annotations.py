@@ -1,25 +1,39 @@
-"""Labels and groups from the names of folders, or from a CSV list of files."""
+"""The annotation table of poses and video: ``file, label, group, start, stop, track``."""
 
-import collections
 import os
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
 from mmossar.formats.reader import Columns, explained
 from mmossar.formats.readers.csv import CSV, GROUPS, LABELS, PREAMBLE
 from mmossar.formats.sources import File, walk
-from mmossar.formats.table import Row, cell, column, plain_values, rows_of
+from mmossar.formats.table import Row, cell, column, number, plain_values, rows_of
 from mmossar.poses.intervals import Interval
 from mmossar.utils.errors import InputError
 
-ROLES = ('file', 'label', 'group', 'start', 'stop', 'track')
 FILES = ('file', 'path', 'filepath', 'clip', 'video', 'name')
-SPLITS = {'train', 'training', 'val', 'valid', 'validation', 'test', 'testing'}
+TITLES = dict(file=FILES, label=LABELS, group=(*GROUPS, 'person'), track=('track',)) | dict(
+    start=('start', 'startframe', 'from'), stop=('stop', 'stopframe', 'end', 'endframe', 'to')
+)
+ROLES = ('file', 'label', 'group', 'start', 'stop', 'track')
 
-Name = int | str | None
+
+class Annotation(NamedTuple):
+    line: int
+    file: str
+    interval: Interval
+
+    @classmethod
+    def checked(cls, line: int, file: str, at: Interval) -> 'Annotation':
+        if at.start < 0 or (at.stop is not None and at.stop <= at.start):
+            raise InputError(
+                f'line {line} has the frames {at.start} to {at.stop}. '
+                'Count from 0, and put stop after start.'
+            )
+        return cls(line, file, at)
 
 
 class Entry(NamedTuple):
@@ -31,43 +45,42 @@ class Entry(NamedTuple):
     notes: tuple[str, ...] = ()
 
 
-def by_folders(files: Sequence[File]) -> dict[File, tuple[Name, Name]]:
-    """Each file's label and group: its first two folders below those that all files share."""
-    places = [list(file.folders) for file in files]
-    zipped = all(file.member for file in files)  # An archive often wraps its folders in another.
-    while len({tuple(place[:1]) for place in places}) == 1 and places[0]:
-        places = [place[1:] for place in places]
-        if not zipped:
-            break
-    if _in_folders_of_their_own(files, places):
-        places = [
-            place[:-1] if len(place) > 1 and _is_anonymous(file) else place
-            for file, place in zip(files, places)
-        ]
-    pairs = [(*place, '', '')[:2] for place in places]
-    labels, groups = (plain_values(pair[at] for pair in pairs) for at in (0, 1))
-    return {file: (labels[label], groups[group]) for file, (label, group) in zip(files, pairs)}
+def _header(rows: list[Row], exists: Callable[[str], bool]) -> tuple[int, list[str]]:
+    """The index of the first row of data, and the titles. Other text has no titles."""
+    for at, row in enumerate(rows[:PREAMBLE]):
+        if column(row.cells, FILES) is not None and not (row.cells[1:] and exists(row.cells[0])):
+            return at + 1, row.cells
+    cells = rows[0].cells if rows and exists(rows[0].cells[0]) else []
+    return 0, list(ROLES[: len(cells)] if len(cells) != 4 else ROLES[:2] + ROLES[3:5])
 
 
-def _is_anonymous(file: File) -> bool:
-    """Whether a tool, not a person, named the file, so that its folder names the clip."""
-    return bool(file.parts) or file.name.lower().startswith('alphapose-results')
+def read_annotations(file: File, exists: Callable[[str], bool]) -> list[Annotation]:
+    """Read a table, or nothing of other text. ``exists`` tells whether a name is a file's."""
+    start, header = _header(rows_of(file.head()), exists)
+    indices = [column(header, TITLES[role]) for role in ROLES]
+    rows = rows_of(file.text())[start:] if header else []
+    rows = [row for row in rows if row.cells != header and cell(row, indices[0])]
+    for at, title in enumerate(header):
+        if at not in indices and title and any(cell(row, at)[:1].isdigit() for row in rows):
+            raise InputError(f'its column {title} may bound an interval. Rename it start or stop.')
+    table = [[unicodedata.normalize('NFC', cell(row, at)) for at in indices] for row in rows]
+    labels, groups = (plain_values(cells[at] for cells in table) for at in (1, 2))
+    annotations = []
+    for row, (name, label, group, first, stop, track) in zip(rows, table):
+        if any(row.cells[len(header) :]):
+            raise InputError(f'line {row.line} has {len(row.cells)} cells, not {len(header)}.')
+        if row is rows[-1] and header[1:] and not any(row.cells[1:]) and not exists(name):
+            break  # a closing note
+        bounds = _frame(row, first) or 0, _frame(row, stop)
+        interval = Interval(*bounds, labels[label], groups[group], track or None)
+        annotations.append(Annotation.checked(row.line, name, interval))
+    return annotations
 
 
-def _in_folders_of_their_own(files: Sequence[File], places: list[list[str]]) -> bool:
-    counts = collections.Counter(map(tuple, places))
-    pairs = zip(files, map(tuple, places))
-    return all(counts[place] == 1 for file, place in pairs if _is_anonymous(file) and place[1:])
-
-
-def check_classes(source: str, labels: set[Name]) -> None:
-    """Refuse folders that part training from testing where classes should be."""
-    found = sorted(str(label) for label in labels - {None})
-    if len(found) > 1 and all(label.lower() in SPLITS for label in found):
-        raise InputError(
-            f'{source} has the folders {", ".join(found)} where classes are expected. '
-            'Give the one that holds the training classes.'
-        )
+def _frame(row: Row, text: str) -> int | None:
+    if text and not ((value := number(text)) is not None and value.is_integer()):
+        raise InputError(f'line {row.line} has {text!r} where the number of a frame belongs.')
+    return int(value or 0) if text else None
 
 
 def find_list(source: Path, columns: Columns) -> File | None:
@@ -81,62 +94,31 @@ def find_list(source: Path, columns: Columns) -> File | None:
     return lists[0] if lists else None
 
 
-def _is_list(file: File, titles: Sequence[str]) -> bool:
-    if not file.name.lower().endswith(('.csv', '.tsv')):
-        return False
+def _is_list(file: File, titles: tuple[str, ...]) -> bool:
     with explained(None, file):
-        return not CSV().takes(file) and bool(_columns(file, rows_of(file.head()), titles))
-
-
-def _columns(
-    file: File, rows: list[Row], files: Sequence[str] = FILES
-) -> tuple[int, list[int | None]] | None:
-    """The first row of data, and the columns of the file, the label and the group."""
-    for at, row in enumerate(rows[:PREAMBLE]):
-        places = [column(row.cells, titles) for titles in (files, LABELS, (*GROUPS, 'person'))]
-        if None not in places[:2]:
-            return at + 1, places
-    cells = rows[0].cells if rows else []
-    bare = len(cells) in (2, 3) and cells[0] and os.path.lexists(_beside(file, cells[0]))
-    return (0, [0, 1, 2]) if bare else None
-
-
-def _beside(file: File, name: str) -> Path:
-    return Path(file.path).parent / name.replace('\\', '/')
+        if not file.name.lower().endswith(('.csv', '.tsv')) or CSV().takes(file):
+            return False
+        header = _header(rows_of(file.head()), _Finder(Path(file.path).parent).exists)[1]
+        return None not in (column(header, titles), column(header, LABELS))
 
 
 def read_list(file: File, columns: Columns) -> list[Entry]:
-    """Read a list. Paths start from its folder, and a file that is listed twice counts once."""
-    rows = rows_of(file.text())
-    start, places = _columns(file, rows) or (0, [])
-    header = rows[start - 1].cells if start else []
-    if column(header, ('start', 'startframe', 'starttime', 'begin')) is not None:
-        raise InputError(
-            f'{file} has a start column, but a row is a whole file. Cut the clips out.'
-        )
-    rows = [row for row in rows[start:] if row.cells != header and cell(row, places[0])]
-    table = [[_composed(cell(row, place)) for place in places] for row in rows]
-    labels, groups = (plain_values(cells[at] for cells in table) for at in (1, 2))
+    """Read a list. Paths start from its folder, and a row that is listed twice counts once."""
     finder = _Finder(Path(file.path).parent)
-    entries: dict[Path, Entry] = {}
-    for row, (name, label, group) in zip(rows, table):
-        path = _beside(file, name)
-        found = {path} if path.exists() else finder.find(name)
-        if not found and sum(map(bool, row.cells)) == 1 and row is rows[-1]:
-            continue  # a closing note
-        if len(found) != 1:
+    entries: dict[Path, tuple[str, dict[str, Interval]]] = {}
+    for line, name, interval in read_annotations(file, finder.exists):
+        if len(found := finder.find(name)) != 1:
             cause = f'fits {len(found)} files' if found else f'is not in {finder.folder}'
             raise InputError(
-                f'{file}, line {row.line}: {name} {cause}. Give its path from the folder of the '
-                'list, or in full.'
+                f'line {line}: {name} {cause}. Give its path from the folder of the list.'
             )
-        entry = Entry(name, found.pop(), (Interval(label=labels[label], group=groups[group]),))
-        if entries.setdefault(entry.path, entry)[2:] != entry[2:]:
+        known = entries.setdefault(found.pop(), (name, {}))[1]
+        if known.setdefault(str(interval), interval) != interval:
             raise InputError(
-                f'{file}, line {row.line}: {name} was listed before with another label or group. '
+                f'line {line}: {name}{interval} was listed before with another label or group. '
                 'Keep one of the rows.'
             )
-    return list(entries.values())
+    return [Entry(name, path, (*rows.values(),)) for path, (name, rows) in entries.items()]
 
 
 class _Finder:
@@ -146,20 +128,19 @@ class _Finder:
         self.folder = folder
         self.paths: dict[str, set[Path]] = {}
 
+    def exists(self, name: str) -> bool:
+        return bool(name and self.find(name))
+
     def find(self, name: str) -> set[Path]:
-        if not self.paths:
-            for file in walk(self.folder):
-                path = Path(file.path).relative_to(self.folder)
-                names = {path: path, path.with_suffix(''): path, path.parent: path.parent}
-                for known, target in names.items():
-                    for start in range(len(known.parts)):
-                        key = _composed('/'.join(known.parts[start:])).casefold()
-                        self.paths.setdefault(key, set()).add(self.folder / target)
-        key = name.replace('\\', '/').removeprefix('./').casefold()
-        video = re.sub(r'\.(avi|mkv|mov|mp4|webm)$', '', key)
-        return set(self.paths.get(video, ()))
-
-
-def _composed(text: str) -> str:
-    """macOS stores the accents of names apart from their letters."""
-    return unicodedata.normalize('NFC', text)
+        name = name.replace('\\', '/')
+        if os.path.lexists(self.folder / name):
+            return {self.folder / name}
+        for file in () if self.paths else walk(self.folder):
+            path = Path(file.path).relative_to(self.folder)
+            names = {path: path, path.with_suffix(''): path, path.parent: path.parent}
+            for known, target in names.items():
+                for start in range(len(known.parts)):
+                    key = unicodedata.normalize('NFC', '/'.join(known.parts[start:])).casefold()
+                    self.paths.setdefault(key, set()).add(self.folder / target)
+        key = re.sub(r'^\./|\.(avi|mkv|mov|mp4|webm)$', '', name.casefold())
+        return set(self.paths.get(key, ()))

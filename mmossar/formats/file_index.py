@@ -8,15 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
-from mmossar.formats.annotations import (
-    ROLES,
-    Entry,
-    by_folders,
-    check_classes,
-    find_list,
-    read_list,
-)
+from mmossar.formats.annotations import ROLES, Entry, find_list, read_list
 from mmossar.formats.discovery import Found, find_files
+from mmossar.formats.folders import by_folders, check_classes
 from mmossar.formats.reader import Hints, PoseReader, explained
 from mmossar.formats.reading import read_files, sources_of
 from mmossar.formats.sources import File, walk

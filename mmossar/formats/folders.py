@@ -1,0 +1,51 @@
+"""Labels and groups from the names of folders."""
+
+import collections
+from collections.abc import Sequence
+
+from mmossar.formats.sources import File
+from mmossar.formats.table import plain_values
+from mmossar.utils.errors import InputError
+
+SPLITS = {'train', 'training', 'val', 'valid', 'validation', 'test', 'testing'}
+
+Name = int | str | None
+
+
+def by_folders(files: Sequence[File]) -> dict[File, tuple[Name, Name]]:
+    """Each file's label and group: its first two folders below those that all files share."""
+    paths = [list(file.folders) for file in files]
+    zipped = all(file.member for file in files)  # An archive often wraps its folders in another.
+    while len({tuple(path[:1]) for path in paths}) == 1 and paths[0]:
+        paths = [path[1:] for path in paths]
+        if not zipped:
+            break
+    if _in_folders_of_their_own(files, paths):
+        paths = [
+            path[:-1] if len(path) > 1 and _is_anonymous(file) else path
+            for file, path in zip(files, paths)
+        ]
+    pairs = [(*path, '', '')[:2] for path in paths]
+    labels, groups = (plain_values(pair[at] for pair in pairs) for at in (0, 1))
+    return {file: (labels[label], groups[group]) for file, (label, group) in zip(files, pairs)}
+
+
+def _is_anonymous(file: File) -> bool:
+    """Whether a tool, not a person, named the file, so that its folder names the clip."""
+    return bool(file.parts) or file.name.lower().startswith('alphapose-results')
+
+
+def _in_folders_of_their_own(files: Sequence[File], paths: list[list[str]]) -> bool:
+    counts = collections.Counter(map(tuple, paths))
+    pairs = zip(files, map(tuple, paths))
+    return all(counts[path] == 1 for file, path in pairs if _is_anonymous(file) and path[1:])
+
+
+def check_classes(source: str, labels: set[Name]) -> None:
+    """Refuse folders that part training from testing where classes should be."""
+    found = sorted(str(label) for label in labels - {None})
+    if len(found) > 1 and all(label.lower() in SPLITS for label in found):
+        raise InputError(
+            f'{source} has the folders {", ".join(found)} where classes are expected. '
+            'Give the one that holds the training classes.'
+        )
