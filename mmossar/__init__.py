@@ -19,6 +19,7 @@ _HOMES = dict(
     demo='mmossar.apis.demo',
     enroll='mmossar.apis.enroll',
     export='mmossar.apis.export',
+    extract='mmossar.apis.extract',
     fit='mmossar.apis.fit',
     load='mmossar.runtime',
 )

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 UNKNOWN = -1
@@ -41,6 +42,8 @@ class Batch:
         total: The clips in this step on all ranks together.
         target: In a step of an adaptation method, the target domain's clips, with no labels.
         twin: The same clips augmented a second time, for a method that asks for it.
+        long: Clips too long to pad the others to, each alone, by row. ``poses`` has only their
+            start until :meth:`transformed`, which is the only reader of this field.
     """
 
     poses: Tensor
@@ -51,6 +54,7 @@ class Batch:
     total: int
     target: 'Batch | None' = None
     twin: 'Batch | None' = None
+    long: 'dict[int, Batch]' = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -63,6 +67,21 @@ class Batch:
     def to(self, device: torch.device) -> 'Batch':
         poses, lengths, labels = (send(x, device) for x in (self.poses, self.lengths, self.labels))
         return replace(self, poses=poses, lengths=lengths, labels=labels)
+
+    def transformed(self, transforms: Callable[['Batch'], 'Batch']) -> 'Batch':
+        """Apply transforms to the batch, and to each of its ``long`` clips apart."""
+        batch = transforms(replace(self, long={}))
+        for row, clip in self.long.items():
+            own = transforms(clip.to(self.poses.device))
+            frames = max(each.poses.shape[2] for each in (batch, own))  # Equal, once resized.
+            poses, alone = (
+                F.pad(each.poses, (0, 0, 0, 0, 0, frames - each.poses.shape[2]))
+                for each in (batch, own)
+            )
+            lengths = batch.lengths.clone()
+            poses[row], lengths[row] = alone[0], own.lengths[0]
+            batch = replace(batch, poses=poses, lengths=lengths)
+        return batch
 
 
 @dataclass(frozen=True)

@@ -12,13 +12,13 @@ from hypothesis import strategies as st
 from torch.testing import assert_close
 
 import mmossar
-from mmossar.apis.extract import Features
 from mmossar.cli import main
 from mmossar.datasets.clips import TrainLoader
 from mmossar.datasets.store import write_store
 from mmossar.datasets.synthetic import ACTIONS, LAYOUT, synthetic_clips
 from mmossar.engine.checkpoint import LAST, Checkpoint
 from mmossar.engine.config import fragment, override
+from mmossar.engine.features import Features
 from mmossar.engine.resolve import resolve
 from mmossar.engine.runner import Runner
 from mmossar.engine.testing import evaluate

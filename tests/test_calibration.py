@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from mmossar import InputError, Layout
 from mmossar.datasets.synthetic import LAYOUT, synthetic_clips
-from mmossar.engine.folds import ALWAYS_SEEN, MEMBERS, deal, make_folds
+from mmossar.engine.folds import ALWAYS_SEEN, MEMBERS, make_folds, stratified_group_folds
 from mmossar.formats import Clip
 from mmossar.scorers.thresholds import NETWORK_VARIANCE, shrink_to_ensemble, source_rate
 
@@ -52,7 +52,7 @@ def test_a_rate_must_be_a_fraction(accept):
 @given(st.lists(st.tuples(st.integers(0, 9), st.integers(0, 4)), min_size=1, max_size=60))
 def test_every_member_learns_every_class_and_no_held_out_group_is_split(pairs):
     groups, classes = (np.unique(each, return_inverse=True)[1] for each in zip(*pairs))
-    folds = deal(groups, classes)
+    folds = stratified_group_folds(groups, classes)
     held = folds != ALWAYS_SEEN
     assert set(folds[held]) == set(range(folds.max() + 1))
     for fold in set(folds[held]):

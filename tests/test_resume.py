@@ -216,11 +216,11 @@ def test_whatever_a_crash_leaves_gives_the_same_store(tmp_path_factory, counts, 
     keys = [str(piece) for piece in range(len(counts) + 3)]
     out, fresh = map(tmp_path_factory.mktemp, ('out', 'fresh'))
 
-    def read(draft):
-        return ((piece, clip) for piece, clip in zip(pieces, clips) if piece >= draft.done)
+    def read(journal):
+        return ((piece, clip) for piece, clip in zip(pieces, clips) if piece >= journal.done)
 
-    def crash(draft):
-        yield from read(draft)
+    def crash(journal):
+        yield from read(journal)
         raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):

@@ -11,7 +11,9 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
+from windows import like_windows
 
+from mmossar.datasets.prepare import prepare
 from mmossar.datasets.store import INDEX, ClipStore, write_store
 from mmossar.formats import Clip, read_clips
 from mmossar.skeleton import Layout
@@ -178,6 +180,30 @@ def test_a_writer_killed_before_the_index_harms_nothing(tmp_path, old):
     assert not old or ClipStore(tmp_path)[0].max() == 5
     assert write_store(tmp_path, [clip(value=6)], ARM)[0].max() == 6
     assert len(list(tmp_path.glob('poses-*'))) == 1
+
+
+def test_files_are_closed_before_they_are_renamed_or_deleted(tmp_path):
+    with like_windows(tmp_path) as refused:
+        for value in 1, 2, 2:
+            write_store(tmp_path, [clip(value=value)], ARM)
+        with pytest.raises(InputError, match='no usable clip'):
+            write_store(tmp_path, [clip(value=0)], ARM)
+        prepare(tmp_path, tmp_path)
+
+    assert not refused
+    assert len(list(tmp_path.glob('*poses*'))) == 1 and ClipStore(tmp_path)[0].max() == 2
+
+
+def test_a_store_that_is_in_use_can_be_replaced_on_windows(tmp_path):
+    old = write_store(tmp_path, [clip(value=1)], ARM)
+
+    with like_windows(tmp_path) as refused:
+        assert [write_store(tmp_path, [clip(value=n)], ARM)[0].max() for n in (1, 2)] == [1, 2]
+        assert old[0].max() == 1 and len(refused) == 2
+        del old
+        write_store(tmp_path, [clip(value=3)], ARM)
+
+    assert len(list(tmp_path.glob('*poses*'))) == 1
 
 
 @pytest.mark.parametrize('name', ['notes.txt', INDEX])

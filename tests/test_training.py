@@ -217,6 +217,18 @@ def test_a_checkpoint_is_not_tested_on_its_own_training_clips(motions, tmp_path)
         evaluate(tiny.config(swapped.path, tmp_path), final)
 
 
+@pytest.mark.parametrize(
+    'change',
+    [dict(training={}), dict(model=dict(type=1)), dict(epoch='2'), dict(state_dict=dict(a=1))],
+)
+def test_a_checkpoint_with_a_wrong_field_is_refused_by_name(change, tmp_path):
+    whole = Checkpoint.load(Path(__file__).with_name('stored') / 'checkpoint-1/final.pth')
+    replace(whole, **change).save(tmp_path / 'odd.pth')
+
+    with pytest.raises(InputError, match=r'odd\.pth is not a whole checkpoint'):
+        Checkpoint.load(tmp_path / 'odd.pth')
+
+
 def test_resuming_a_finished_run_leaves_it_alone(motions, tmp_path):
     cfg = tiny.config(motions, tmp_path)
     written = train(cfg).stat().st_mtime_ns

@@ -7,14 +7,15 @@ import pytest
 import tiny
 import torch
 from videofiles import write_actions, write_frames, write_video
+from windows import like_windows
 
-from mmossar.apis import extract as features
-from mmossar.apis.extract import extract_features
+import mmossar
 from mmossar.benchmark.grid import Task
 from mmossar.benchmark.run import find_digests
 from mmossar.cli import main
 from mmossar.datasets.clips import TrainLoader
 from mmossar.datasets.store import ClipStore
+from mmossar.engine import features
 from mmossar.engine.checkpoint import Checkpoint
 from mmossar.engine.config import compose, fragment, read, shipped
 from mmossar.engine.inference import infer
@@ -48,7 +49,7 @@ def encoded(monkeypatch):
 
 def extract(lists, out, **changes):
     settings = dict(steps=2, views=2, size=16, crop=16) | changes
-    return extract_features(lists, out, 'i3d', NARROW, **settings)
+    return mmossar.extract(lists, out, 'i3d', NARROW, **settings)
 
 
 def config(store, work_dir, method, backbone, target=True, **options):
@@ -125,7 +126,7 @@ def test_folders_of_vectors_are_packed_and_learnt(tmp_path):
                 torch.save(5 * torch.eye(8)[label] + torch.randn(8) / 9, folder / f'{frame}.t7')
         rows = [f'{name}{number} 4 {label}' for number, label in enumerate(labels)]
         (tmp_path / f'lists/{name}.txt').write_text('\n'.join(rows))
-    store = extract_features(tmp_path / 'lists', tmp_path / 'store', 'stored', steps=4)
+    store = mmossar.extract(tmp_path / 'lists', tmp_path / 'store', 'stored', steps=4)
 
     assert np.array_equal(store[0][0, 3, 0], torch.load(tmp_path / 'lists/source0/3.t7'))
     for data, method in ('store', 'coloseo'), ('lists', 'source_only'):
@@ -229,6 +230,16 @@ def test_a_bad_file_is_named_and_mending_it_computes_it_alone(few, tmp_path, enc
     assert len(ClipStore(out)) == len(encoded) == 4 and not ClipStore(out).skipped
     assert main([*command, 'backbone.width=0.06']) == 0
     assert len(encoded) == 8
+
+
+def test_extracting_again_lets_go_of_the_old_store(few, tmp_path):
+    extract(few, out := tmp_path / 'store')
+    (few / 'other.txt').write_text('train/2.avi 7\n')
+
+    with like_windows(out) as refused:
+        assert len(extract(few, out)) == 5
+
+    assert not refused and len(list(out.glob('*poses*'))) == 1
 
 
 def test_a_wrong_extraction_is_refused(few, tmp_path, refused):

@@ -20,12 +20,18 @@ OPTIONS = {
 }
 
 
-def demo(folder: Path, options: Mapping[str, Any]) -> dict[str, Verdicts]:
-    """Leave the clips, the checkpoint and a plot in ``folder``, and return the verdicts."""
+def demo(
+    folder: str | Path = 'work_dirs/demo', options: Mapping[str, Any] | None = None
+) -> dict[str, Verdicts]:
+    """Train and test CrossMax on synthetic motions, and return each scorer's test results.
+
+    The clips, the checkpoint and a plot stay in ``folder``. ``options`` override the config.
+    """
+    folder = Path(folder)
     store = write_store(folder / 'clips', synthetic_clips(people=20, repeats=2), LAYOUT)
     settings = dict(OPTIONS, data=data_settings(str(store.path)), work_dir=str(folder))
     cfg = compose(settings, backbones='ctrgcn_small', methods='crossmax', schedules='short')
-    cfg = override(cfg, options)
+    cfg = override(cfg, options or {})
     verdicts = evaluate(cfg, train(cfg), ['SoftMax'])
     scored = {name: each[:3] for name, each in verdicts.items()}
     with atomic_write(folder / PLOT) as file:

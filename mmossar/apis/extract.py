@@ -14,11 +14,11 @@ import numpy as np
 from tqdm import tqdm
 
 from mmossar.datasets.frames import evenly
-from mmossar.datasets.journal import Draft
-from mmossar.datasets.store import ClipStore, describe_skipped, write_pieces
+from mmossar.datasets.journal import Journal
+from mmossar.datasets.store import ClipStore, write_pieces
 from mmossar.datasets.videos import VideoStore
 from mmossar.engine.config import fragment, override
-from mmossar.engine.encoder import Encoder
+from mmossar.engine.features import Encoder, Features
 from mmossar.poses.clip import MAX_PEOPLE, Clip
 from mmossar.utils.checks import check_int_range
 from mmossar.utils.errors import InputError
@@ -27,17 +27,10 @@ from mmossar.utils.extras import MissingExtra
 MAX_STEPS = 256
 
 
-class Features(Clip):
-    """A video's features [views, steps, 1, D], in which a zero is a value like any other."""
-
-    def __post_init__(self) -> None:
-        pass
-
-
-def extract_features(
+def extract(
     lists: str | Path,
     out: str | Path,
-    backbone: str,
+    backbone: str = 'resnet18',
     options: Mapping[str, Any] | None = None,
     steps: int = 12,
     views: int = 4,
@@ -49,42 +42,42 @@ def extract_features(
     an unchanged video that ``out`` already holds.
 
     Args:
+        lists: A list of videos, or a folder of lists.
         backbone: A fragment's name or file, which ``options`` override.
         steps: How many equal parts of a video get a vector each.
-        views: The plain view and ``views - 1`` draws of the training transforms.
-        reading: The settings of ``VideoStore``.
+        views: The plain video, and ``views - 1`` augmentations of it.
+        reading: ``size``, ``crop``, ``prefix`` and ``root``, as for ``mmossar extract``.
     """
-    steps, views = (
-        check_int_range('steps', steps, 1, MAX_STEPS),
-        check_int_range('views', views, 1, MAX_PEOPLE),
-    )
+    steps = check_int_range('steps', steps, 1, MAX_STEPS)
+    views = check_int_range('views', views, 1, MAX_PEOPLE)
     videos = VideoStore(lists, **reading)
     settings = override(fragment('backbones', backbone), options or {}).to_dict().get('backbone')
     encoder = Encoder(settings or {}, videos, steps, views)
     listings = _listings(videos)
-    stamps = {video: _stamp(videos, video, encoder.digest) for video in listings}
-    kept = _kept(Path(out), {videos.names[video]: stamp for video, stamp in stamps.items()})
+    hashes = {video: _fingerprint(videos, video, encoder.digest) for video in listings}
+    kept = _kept(Path(out), {videos.names[video]: own for video, own in hashes.items()})
     choose = partial(evenly, frames=encoder.frames)
 
     def read(video: int) -> np.ndarray | None:
         return None if videos.names[video] in kept else videos.read(video, choose)
 
-    def pieces(draft: Draft) -> Iterator[tuple[int, Clip]]:
-        left = list(listings)[draft.done :]
+    def pieces(journal: Journal) -> Iterator[tuple[int, Clip]]:
+        left = list(listings)[journal.done :]
         shown = tqdm(left, 'Extracting', unit=' videos', delay=1, mininterval=5, leave=False)
-        for piece, (video, frames) in enumerate(zip(shown, _ahead(read, left)), draft.done):
+        for piece, (video, frames) in enumerate(zip(shown, _prefetch(read, left)), journal.done):
             name, features, fault = videos.names[video], np.zeros(0), None
             if isinstance(frames, InputError):
                 shown.write(f'Left out: {frames}', sys.stderr)
                 fault = str(frames).removeprefix(str(videos.rows[video].segment.path)).strip()
             else:
-                features = kept[name] if frames is None else encoder(frames)
+                features = kept[name].copy() if frames is None else encoder(frames)
             for (label, subject), subsets in listings[video].items():
                 yield piece, Features(name, features, label, subject, None, (*subsets,), skip=fault)
-            draft.reach(piece + 1)
+            journal.reach(piece + 1)
+        kept.clear()  # It maps the old store, which Windows would then not delete.
 
-    keys = [repr((stamps[video], dict(listing))) for video, listing in listings.items()]
-    return write_pieces(out, keys, pieces, videos.layout, ' '.join(stamps.values()), 'features')
+    keys = [repr((hashes[video], dict(listing))) for video, listing in listings.items()]
+    return write_pieces(out, keys, pieces, videos.layout, ' '.join(hashes.values()), 'features')
 
 
 def _listings(videos: VideoStore) -> dict[int, dict[tuple, list[str]]]:
@@ -96,7 +89,7 @@ def _listings(videos: VideoStore) -> dict[int, dict[tuple, list[str]]]:
     return listings
 
 
-def _stamp(videos: VideoStore, video: int, encoder: str) -> str:
+def _fingerprint(videos: VideoStore, video: int, encoder: str) -> str:
     """A hash of all that decides a video's features."""
     path = videos.rows[video].segment.path
     state = (path.stat().st_size, path.stat().st_mtime_ns) if path.exists() else None
@@ -104,39 +97,23 @@ def _stamp(videos: VideoStore, video: int, encoder: str) -> str:
     return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:16]
 
 
-def _kept(out: Path, stamps: Mapping[str, str]) -> dict[str, np.ndarray]:
+def _kept(out: Path, hashes: Mapping[str, str]) -> dict[str, np.ndarray]:
     """The features in an earlier store at ``out`` that still hold, by name."""
     try:
         store = ClipStore(out)
     except InputError:
         return {}
     made = set((store.origin or '').split())
-    return {name: store[i] for i, name in enumerate(store.names) if stamps.get(name) in made}
+    return {name: store[i] for i, name in enumerate(store.names) if hashes.get(name) in made}
 
 
-def _ahead(read: Callable[[int], Any], videos: Sequence[int], count: int = 8) -> Iterator[Any]:
+def _prefetch(read: Callable[[int], Any], videos: Sequence[int], count: int = 8) -> Iterator[Any]:
     """Yield what ``read`` returns or refuses, in order, decoding the next few meanwhile."""
     with ThreadPoolExecutor(count) as pool:
         jobs = [pool.submit(read, video) for video in videos[:count]]
-        for place in range(len(videos)):
-            jobs += [
-                pool.submit(read, video) for video in videos[place + count : place + count + 1]
-            ]
+        for later in range(count, count + len(videos)):
+            jobs += [pool.submit(read, video) for video in videos[later : later + 1]]
             job = jobs.pop(0)
             fault = job.exception()
             is_bad = isinstance(fault, InputError) and not isinstance(fault, MissingExtra)
             yield fault if is_bad else job.result()
-
-
-def summary(store: ClipStore) -> str:
-    """What a store of features holds, and which videos it lacks."""
-    views, steps, _, width = store[0].shape
-
-    lines = [
-        f'{store.path}: {len(set(store.names)):,} videos, each {views} views x {steps} steps x '
-        f'{width:,} features',
-        '  subsets  ' + ', '.join(f'{name} {len(ids):,}' for name, ids in store.subsets.items()),
-    ]
-    if store.skipped:
-        lines += [describe_skipped(store.skipped), 'Mend them and run this again to add them.']
-    return '\n'.join(lines)

@@ -5,7 +5,6 @@ import multiprocessing
 import multiprocessing.connection
 import os
 import subprocess
-import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -17,6 +16,7 @@ import torch
 from mmossar.benchmark.jobs import Job
 from mmossar.utils.errors import InputError
 from mmossar.utils.files import DiskFull, naming_a_full_disk
+from mmossar.utils.processes import exit_with_parent
 
 PRELOAD = ['mmossar.benchmark.workers', 'torch._dynamo']
 POLL = 5  # seconds between looks at the jobs' files
@@ -50,7 +50,7 @@ def run_locally(jobs: Sequence[Job], workers: int | None) -> Iterator[Job]:
 
 
 def _work(job: Job, threads: int, slot: int, environment: Mapping[str, str]) -> None:
-    threading.Thread(target=_end_with_parent, daemon=True).start()
+    exit_with_parent(os.getppid())
     os.environ.update(environment)
     torch.set_num_threads(threads)
     if torch.cuda.is_available():
@@ -60,11 +60,6 @@ def _work(job: Job, threads: int, slot: int, environment: Mapping[str, str]) -> 
             job.run()
     except DiskFull:  # Not even the log has room. The parent finds that too, and says it once.
         os._exit(1)
-
-
-def _end_with_parent() -> None:
-    multiprocessing.parent_process().join()  # type: ignore[union-attr]
-    os._exit(1)
 
 
 def run_on_slurm(

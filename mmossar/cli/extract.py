@@ -6,7 +6,7 @@ from mmossar.cli._options import add_options, pairs
 
 SETTINGS = dict(
     steps=(12, 'equal parts of a video, each with one vector'),
-    views=(4, 'the plain view, and draws of the training transforms'),
+    views=(4, 'the plain video, and augmentations of it'),
     size=(256, "the length that a frame's short side is scaled to"),
     crop=(224, 'the side of the square that is kept'),
 )
@@ -28,8 +28,16 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    from mmossar.apis.extract import extract_features, summary
+    from mmossar.apis.extract import extract
+    from mmossar.datasets.store import describe_skipped
 
     settings = {name: getattr(args, name) for name in (*SETTINGS, 'prefix', 'root')}
-    options = pairs(args.cfg_options)
-    print(summary(extract_features(args.lists, args.out, args.backbone, options, **settings)))
+    store = extract(args.lists, args.out, args.backbone, pairs(args.cfg_options), **settings)
+    views, steps, _, width = store[0].shape
+    print(
+        f'{store.path}: {len(set(store.names)):,} videos, each {views} views x {steps} steps x '
+        f'{width:,} features\n  subsets ',
+        ', '.join(f'{name} {len(ids):,}' for name, ids in store.subsets.items()),
+    )
+    if store.skipped:
+        print(f'{describe_skipped(store.skipped)}\nMend them and run this again to add them.')

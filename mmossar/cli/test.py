@@ -41,7 +41,7 @@ def _test(args: Namespace) -> None:
     from mmossar.evaluation import open_set_metrics
 
     if args.out and args.out.suffix.lower() in ('.pth', '.py'):
-        raise InputError(f'--out {args.out} is no place for metrics. Name a .json file.')
+        raise InputError(f'--out {args.out} names a checkpoint or a config. Name a .json file.')
     if args.out and dist.is_main_process():
         check_writable(args.out)
     if args.check is not None:

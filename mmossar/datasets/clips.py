@@ -1,5 +1,6 @@
 """Labelled clips of a store, gathered a batch at a time."""
 
+import statistics
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
@@ -12,6 +13,9 @@ from mmossar.formats.store import ClipStore
 from mmossar.skeleton import Layout
 from mmossar.skeleton.convert import convert
 from mmossar.structures import Batch
+
+# A batch is not padded to a clip that is over both: this many frames, and this times its median.
+LONG_FRAMES, LONG_RATIO = 1000, 8
 
 
 @dataclass(frozen=True)
@@ -62,29 +66,32 @@ class Clips:
 
     def batch(self, total: int | None = None) -> Batch:
         """Gather all these clips, as one rank's shard of a step of ``total`` clips."""
+        long = {}
         if isinstance(self.store, ClipStore):
-            poses, lengths, present = self._padded()
+            lengths = self.store.lengths[self.ids]
+            is_long = lengths > max(LONG_FRAMES, LONG_RATIO * statistics.median_low(lengths))
+            long = {row: self[[row]].batch() for row in np.flatnonzero(is_long).tolist()}
+            lengths = lengths.clip(max=lengths[~is_long].max())
+            poses, present = self._padded(lengths.max())
         else:
             poses = np.asarray(self.store.gather(self.ids))
             lengths, present = np.full(len(self), poses.shape[2]), np.ones((len(self), 1), bool)
         integers = (torch.tensor(x, dtype=torch.long) for x in (lengths, self.labels, self.ids))
         frames, labels, ids = integers
-        return Batch(
-            torch.from_numpy(poses), frames, torch.tensor(present), labels, ids, total or len(self)
-        )
+        tensors = torch.from_numpy(poses), frames, torch.tensor(present), labels, ids
+        return Batch(*tensors, total or len(self), long=long)
 
-    def _padded(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        store, lengths = self.store, self.store.lengths[self.ids]
-        # The slots of stored features hold views, all of which the transforms may draw.
+    def _padded(self, frames: int) -> tuple[np.ndarray, np.ndarray]:
+        store = self.store
+        # The slots of stored features hold augmented views, any of which a transform may draw.
         slots = store.people.max() if store.modality == 'features' else self.people
-        frame = len(store.layout.joints), store.coords
-        poses = np.zeros((len(self), slots, lengths.max(), *frame), np.float32)
+        poses = np.zeros((len(self), slots, frames, len(store.layout.joints), store.coords), 'f4')
         for row, clip in zip(poses, self.ids):
-            people = store[clip][:slots]
+            people = store[clip][:slots, :frames]
             row[: len(people), : people.shape[1]] = people
         if self.layout not in (None, store.layout):
             poses = convert(poses, store.layout, self.layout, str(store.path))
-        return poses, lengths, np.arange(slots) < store.people[self.ids, None]
+        return poses, np.arange(slots) < store.people[self.ids, None]
 
 
 class TrainLoader:

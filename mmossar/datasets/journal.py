@@ -1,4 +1,4 @@
-"""The finished part of a store that is being written, kept so that a stopped run can go on.
+"""The finished part of a store that is being written, kept so that a stopped run can resume.
 
 The work comes in pieces, such as files, each with a key that changes whenever its clips would.
 One hidden file takes the poses, and a journal beside it a line for each finished piece. Neither
@@ -7,6 +7,7 @@ is trusted: a line counts only while its key is the expected one and its poses m
 
 import hashlib
 import json
+import os
 from collections.abc import Sequence
 from typing import IO, NamedTuple
 
@@ -41,7 +42,7 @@ def encode(clip: Clip) -> tuple[Row, np.ndarray]:
     return Row(*facts, fps, notes, poses.shape, poses.nbytes, content), poses
 
 
-class Draft:
+class Journal:
     """Two files open for reading and appending, cut back to the first ``done`` of the pieces.
 
     Attributes:
@@ -49,24 +50,24 @@ class Draft:
         rows: Their clips, then those of the piece in hand.
     """
 
-    def __init__(self, poses: IO[bytes], journal: IO[bytes], keys: Sequence[str]) -> None:
-        self.poses, self.journal, self.keys = poses, journal, keys
+    def __init__(self, poses: IO[bytes], lines: IO[bytes], keys: Sequence[str]) -> None:
+        self.poses, self.lines, self.keys = poses, lines, keys
         self.rows: list[Row] = []
         self.done = 0
-        ends = poses.seek(0), journal.seek(0)
-        for key, line in zip(keys, journal):
+        ends = poses.seek(0), lines.seek(0)
+        for key, line in zip(keys, lines):
             if (rows := self._verified(key, line)) is None:
                 break
             self.rows += rows
             self.done += 1
             ends = poses.tell(), ends[1] + len(line)
-        for file, end in zip((poses, journal), ends):
+        for file, end in zip((poses, lines), ends):
             file.truncate(file.seek(end))
         self._recorded = len(self.rows)
 
     def _verified(self, key: str, line: bytes) -> list[Row] | None:
-        seal, _, text = line.partition(b' ')
-        if seal != _seal(key, text):
+        checksum, _, text = line.partition(b' ')
+        if checksum != _checksum(key, text):
             return None
         rows = [Row(*row) for row in json.loads(text)]
         found = (hashlib.sha256(self.poses.read(row.size)).hexdigest() for row in rows)
@@ -82,10 +83,17 @@ class Draft:
         while self.done < piece:
             text = json.dumps(self.rows[self._recorded :]).encode() + b'\n'
             self.poses.flush()
-            self.journal.write(_seal(self.keys[self.done], text) + b' ' + text)
-            self.journal.flush()
+            self.lines.write(_checksum(self.keys[self.done], text) + b' ' + text)
+            self.lines.flush()
             self.done, self._recorded = self.done + 1, len(self.rows)
 
+    def finish(self) -> None:
+        """Put every piece on disk, and close the files: Windows renames no open file."""
+        self.reach(len(self.keys))
+        os.fsync(self.poses.fileno())
+        self.poses.close()
+        self.lines.close()
 
-def _seal(key: str, text: bytes) -> bytes:
+
+def _checksum(key: str, text: bytes) -> bytes:
     return hashlib.sha256(ascii(key).encode() + text).hexdigest().encode()

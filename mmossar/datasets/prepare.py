@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from mmossar import __version__
-from mmossar.datasets.journal import Draft, Row, encode
+from mmossar.datasets.journal import Journal, Row, encode
 from mmossar.datasets.paths import locate
 from mmossar.datasets.store import (
     JOURNAL,
@@ -65,10 +65,10 @@ def prepare(
         return write_store(out, converted, chosen, origin)
     del one_by_one  # It may hold a whole pickle.
 
-    def read(draft: Draft) -> Iterator[tuple[int, Clip]]:
-        earlier = {row.name: row for row in draft.rows}
+    def read(journal: Journal) -> Iterator[tuple[int, Clip]]:
+        earlier = {row.name: row for row in journal.rows}
         named = functools.cache(Layout.of)
-        for item, found in index.read(draft.done):
+        for item, found in index.read(journal.done):
             found.layout = named(found.layout) if isinstance(found.layout, str) else found.layout
             clip = in_chosen(found, chosen, expected, where)
             if clip.name in earlier and index.items[item] in index.readers:

@@ -1,4 +1,4 @@
-"""Writing a clip store. Renaming its index into place is the one step that switches to it."""
+"""Writing a clip store. Renaming its index is the one step that switches to it."""
 
 import hashlib
 import itertools
@@ -8,7 +8,7 @@ import sys
 import uuid
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,7 @@ import numpy as np
 from filelock import FileLock, Timeout
 
 from mmossar import __version__
-from mmossar.datasets.journal import Draft, Row, encode
+from mmossar.datasets.journal import Journal, Row, encode
 from mmossar.formats.store import INDEX, VERSION, ClipStore, Index, Modality, poses_name
 from mmossar.poses.clip import Clip, check_layout
 from mmossar.skeleton import Layout
@@ -71,7 +71,7 @@ def write_store(
 def write_pieces(
     path: str | Path,
     keys: Sequence[str],
-    read: Callable[[Draft], Iterable[tuple[int, Clip]]],
+    read: Callable[[Journal], Iterable[tuple[int, Clip]]],
     layout: Layout | str,
     origin: str | None = None,
     modality: Modality = 'skeletons',
@@ -81,35 +81,38 @@ def write_pieces(
     Args:
         keys: For each piece of the work, a text that changes whenever its clips would: a file's
             path, size and time, say, with the settings.
-        read: Yields the clips of the pieces from ``draft.done`` on, in order, each after the
+        read: Yields the clips of the pieces from ``journal.done`` on, in order, each after the
             number of its piece.
     """
     path, layout = Path(path), Layout.of(layout)
     if path.exists() and (path.is_file() or _has_other_files(path)) and not is_store(path):
         raise InputError(f'{path} exists and is not a clip store. Choose a new or empty folder.')
     path.mkdir(parents=True, exist_ok=True)
-    # Work is kept from the start only, so the first key can stand guard for all.
+    # Work is kept from the start only, so the first key carries what all depend on.
     keys = [repr((__version__, VERSION, layout, keys[:1])), *keys[1:]]
-    with naming_a_full_disk(path), locked(path / LOCK, path), _drafting(path, keys) as draft:
-        if draft.done:
-            print(f'{path}: going on after {len(draft.rows):,} clips.', file=sys.stderr)
-        first = next((row for row in draft.rows if not row.skip), None)
-        for piece, clip in read(draft):
-            draft.reach(piece)
-            draft.add(clip)
+    with naming_a_full_disk(path), locked(path / LOCK, path), _open_journal(path, keys) as journal:
+        if journal.done:
+            print(f'{path}: going on after {len(journal.rows):,} clips.', file=sys.stderr)
+        first = next((row for row in journal.rows if not row.skip), None)
+        for piece, clip in read(journal):
+            journal.reach(piece)
+            journal.add(clip)
             if not clip.skip:
-                first = first or draft.rows[-1]
-                _check(draft.rows[-1], first, layout)
-        index = _index(draft.rows, layout, modality, origin)
-        draft.reach(len(keys))
-        os.fsync(draft.poses.fileno())
+                first = first or journal.rows[-1]
+                _check(journal.rows[-1], first, layout)
+        index = _index(journal.rows, layout, modality, origin)
+        journal.finish()
+        poses = path / poses_name(index.digest)
         with atomic_write(path / INDEX) as file:
             file.write(json.dumps(msgspec.structs.asdict(index)).encode())
             file.flush()  # A full disk must show while the poses can still be resumed.
             os.fsync(file.fileno())
-            poses = (path / POSES).replace(path / poses_name(index.digest))
+            # Windows keeps a file that is mapped elsewhere. One of this name has these poses.
+            with suppress(*[PermissionError] * poses.exists()):
+                (path / POSES).replace(poses)
         for stale in {file for pattern in OWN_FILES for file in path.glob(pattern)} - {poses}:
-            stale.unlink()
+            with suppress(PermissionError):  # Then the next write deletes it.
+                stale.unlink()
         return ClipStore(path)
 
 
@@ -127,15 +130,15 @@ def locked(lock: Path, store: Path) -> Iterator[None]:
 
 
 @contextmanager
-def _drafting(path: Path, keys: Sequence[str]) -> Iterator[Draft]:
-    """Open the draft. After a failure it stays, unless no piece is finished."""
-    draft = None
+def _open_journal(path: Path, keys: Sequence[str]) -> Iterator[Journal]:
+    """Open the journal. After a failure it stays, unless no piece is finished."""
+    journal = None
     try:
-        with (path / POSES).open('a+b') as poses, (path / JOURNAL).open('a+b') as journal:
-            draft = Draft(poses, journal, keys)
-            yield draft
+        with (path / POSES).open('a+b') as poses, (path / JOURNAL).open('a+b') as lines:
+            journal = Journal(poses, lines, keys)
+            yield journal
     finally:
-        if draft and (not draft.done or len(keys) == 1):
+        if journal and (not journal.done or len(keys) == 1):
             for name in (POSES, JOURNAL):
                 (path / name).unlink(missing_ok=True)
 

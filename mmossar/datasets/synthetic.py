@@ -82,11 +82,11 @@ def perform(action: str, body: np.ndarray, rng: np.random.Generator) -> np.ndarr
     turns['pelvis'][:, YAW] += rng.uniform(-0.7, 0.7)
 
     facing = dict(pelvis=Rotation.from_rotvec(turns['pelvis']))
-    places = dict(pelvis=np.zeros((frames, 3)))
+    positions = dict(pelvis=np.zeros((frames, 3)))
     for (joint, (parent, offset)), scale in zip(BONES.items(), body):
-        places[joint] = places[parent] + facing[parent].apply(scale * np.array(offset))
+        positions[joint] = positions[parent] + facing[parent].apply(scale * np.array(offset))
         facing[joint] = facing[parent] * Rotation.from_rotvec(turns[joint])
-    poses = np.stack([places[joint] for joint in Layout.of(LAYOUT).joints], 1)
+    poses = np.stack([positions[joint] for joint in Layout.of(LAYOUT).joints], 1)
     poses[..., 1] -= poses[..., 1].min(1, keepdims=True)  # The lowest joint is on the floor.
     return poses + rng.normal([0, 0, 3], [0.5, 0.1, 0.5]) + rng.normal(0, 0.01, poses.shape)
 
@@ -96,11 +96,11 @@ def synthetic_clips(people: int, repeats: int, seed: int = 0) -> Iterator[Clip]:
     rng = np.random.default_rng(seed)
     for person in range(people):
         body = rng.uniform(0.85, 1.15) * rng.uniform(0.92, 1.08, len(BONES))
-        side = 'test' if person % 2 else 'train'
+        subset = 'test' if person % 2 else 'train'
         for action in ACTIONS:
             for repeat in range(repeats):
                 poses = perform(action, body, rng)[None]
-                yield Clip(f'{action}-{person}-{repeat}', poses, action, person, subsets=(side,))
+                yield Clip(f'{action}-{person}-{repeat}', poses, action, person, subsets=(subset,))
 
 
 def data_settings(store: str, known: int = 8) -> dict:

@@ -4,8 +4,9 @@ import json
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
+import msgspec
 import torch
 from mmengine import dist
 from torch import Tensor, nn
@@ -18,6 +19,31 @@ VERSION = 1
 LAST = 'last.pth'
 FINAL = 'final.pth'
 FACTS = 'training', 'model', 'digest', 'epoch', 'clips', 'scorer', 'stage', 'threshold'
+
+
+class _Data(TypedDict):
+    known: list[Any]
+    side: Any
+
+
+class _Training(TypedDict):
+    data: _Data
+
+
+class _Model(TypedDict):
+    type: str
+    backbone: dict[str, Any]
+    transforms: dict[str, Any]
+    layout: dict[str, Any]
+    people: int
+    frames: int
+
+
+class _Facts(TypedDict):
+    """The nested settings that are read before a network is built from them."""
+
+    training: _Training
+    model: _Model
 
 
 @dataclass(frozen=True)
@@ -69,8 +95,10 @@ class Checkpoint:
         if version != VERSION:
             raise InputError(f'{path} has version {version}, past {VERSION}. Upgrade mmossar.')
         try:
-            return cls(**json.loads(parts.pop('facts')), **parts)
-        except (KeyError, RecursionError, TypeError, ValueError) as error:
+            facts = json.loads(msgspec.convert(parts.pop('facts', None), str))
+            msgspec.convert(facts, _Facts)
+            return msgspec.convert(facts | parts, cls)
+        except (RecursionError, ValueError, msgspec.ValidationError) as error:
             raise InputError(
                 f'{path} is not a whole checkpoint ({error}). Copy it again.'
             ) from None

@@ -77,5 +77,5 @@ def describe_adapted(manifest: Mapping[str, Any]) -> str:
     if report['rule'] == 'guard':
         lines.append("Few clips there seem unknown, so the threshold is lower than Otsu's.")
     if report['rule'] != 'unknown_share':
-        lines.append('If you know the share of unknown actions there, give --unknown-share.')
+        lines.append('If you know the fraction of unknown actions there, give --unknown-share.')
     return '\n'.join(lines)

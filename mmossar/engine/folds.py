@@ -1,4 +1,4 @@
-"""Choose which clips each member of a model does not see."""
+"""Cross-validation folds that hold out whole groups, one fold for each member of a model."""
 
 import warnings
 from collections.abc import Sequence
@@ -11,12 +11,13 @@ from mmossar.skeleton import Layout
 
 MEMBERS = 4
 ALWAYS_SEEN = -1
-MIN_GROUP_SHARE = 0.5
+MIN_HELD_OUT = 0.5  # of the clips
+MAX_FRAMES = 1000  # of a clip, to estimate its build
 
 
 @dataclass(frozen=True)
 class Folds:
-    """How the clips are shared out.
+    """Each clip's fold.
 
     Attributes:
         of: The member that does not see each clip, or ``ALWAYS_SEEN``, [N].
@@ -38,29 +39,31 @@ class Folds:
 def make_folds(clips: Sequence[Clip], classes: np.ndarray, layout: Layout, seed: int) -> Folds:
     """Hold out whole groups, and guess them if those given leave most classes to one group."""
     groups = np.unique([repr(clip.subject) for clip in clips], return_inverse=True)[1]
-    given = Folds(deal(groups, classes), guessed=False)
-    if given.held_out.mean() >= MIN_GROUP_SHARE:
+    given = Folds(stratified_group_folds(groups, classes), guessed=False)
+    if given.held_out.mean() >= MIN_HELD_OUT:
         return given
-    return Folds(deal(guess_groups(clips, classes, layout, seed), classes), guessed=True)
+    groups = guess_groups(clips, classes, layout, seed)
+    return Folds(stratified_group_folds(groups, classes), guessed=True)
 
 
-def deal(groups: np.ndarray, classes: np.ndarray) -> np.ndarray:
+def stratified_group_folds(groups: np.ndarray, classes: np.ndarray) -> np.ndarray:
     """Give each group to the fold that has least of its classes, the largest group first.
 
     Every member must learn every class, so a class that falls in one fold is always seen.
 
     Example:
-        >>> deal(groups=np.array([0, 0, 1, 1, 1]), classes=np.array([0, 1, 0, 1, 2]))
+        >>> groups, classes = np.array([0, 0, 1, 1, 1]), np.array([0, 1, 0, 1, 2])
+        >>> stratified_group_folds(groups, classes)
         array([ 1,  1,  0,  0, -1])
     """
     counts = np.zeros((groups.max() + 1, classes.max() + 1))
     np.add.at(counts, (groups, classes), 1)
-    shares = counts / counts.sum(0)
+    fractions = counts / counts.sum(0)
     loads = np.zeros((MEMBERS, counts.shape[1]))
     fold_of = np.zeros(len(counts), int)
     for group in np.argsort(-counts.sum(1), kind='stable'):
-        fold_of[group] = np.lexsort([loads.sum(1), loads @ shares[group]])[0]
-        loads[fold_of[group]] += shares[group]
+        fold_of[group] = np.lexsort([loads.sum(1), loads @ fractions[group]])[0]
+        loads[fold_of[group]] += fractions[group]
     spread = ((loads > 0).sum(0) > 1)[classes]
     folds = np.full(len(classes), ALWAYS_SEEN)
     folds[spread] = np.unique(fold_of[groups[spread]], return_inverse=True)[1]
@@ -92,6 +95,7 @@ def _build(poses: np.ndarray, layout: Layout) -> np.ndarray:
 
     Posture tells people apart where lengths cannot, as when all clips are fitted to one body.
     """
+    poses = poses[:: -(-len(poses) // MAX_FRAMES)]
     joints = np.where(poses.any(-1, keepdims=True), poses.astype(float), np.nan)
     bones = joints - joints[:, layout.tree]
     lengths = np.linalg.norm(bones, axis=-1, keepdims=True)

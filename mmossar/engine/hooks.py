@@ -123,7 +123,7 @@ class SaveProgressHook(Hook):
 
 @HOOKS.register_module()
 class ProgressBarHook(Hook):
-    """One bar with the time left, in place of the log: for ``of`` runs, with ``done`` before."""
+    """One bar with the time left, instead of the log: for ``of`` runs, with ``done`` before."""
 
     def __init__(self, done: int = 0, of: int = 1) -> None:
         self.done, self.of = done, of

@@ -69,7 +69,7 @@ def check_network(
     """Refuse the weights of another network, even where their shapes would fit."""
     keys = [key for key in NETWORK if key not in ignore]
     before, now = (
-        dict({key: model[key] for key in keys}, joints=model['layout']['joints'])
+        dict({key: model.get(key) for key in keys}, joints=model['layout'].get('joints'))
         for model in (checkpoint.model, experiment.model)
     )
     for key, stored, wanted in differences(before, now):

@@ -31,7 +31,7 @@ class Preprocessor(BaseDataPreprocessor):
     def _transformed(self, batch: Batch, training: bool) -> Batch:
         batch = batch.to(self.device)
         return replace(
-            self.transforms(batch),
-            twin=self.transforms(batch) if self.twins and training else None,
+            batch.transformed(self.transforms),
+            twin=batch.transformed(self.transforms) if self.twins and training else None,
             target=batch.target and self._transformed(batch.target, training),
         )

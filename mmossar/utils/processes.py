@@ -1,6 +1,7 @@
 """Keep worker processes from outliving their parent."""
 
 import functools
+import multiprocessing
 import os
 import threading
 import time
@@ -8,12 +9,16 @@ import time
 
 @functools.cache
 def exit_with_parent(parent: int) -> None:
-    """Exit this worker when the process ``parent`` dies, or at once if it already has."""
+    """Exit this worker when its parent, with this process id, dies or has died already."""
+    if os.getpid() != parent:
+        threading.Thread(target=_watch, args=(parent,), daemon=True).start()
 
-    def watch() -> None:
+
+def _watch(parent: int) -> None:
+    process = multiprocessing.parent_process()
+    if process and process.sentinel is not None:
+        process.join()
+    else:  # On POSIX, joblib's workers get no handle to wait on.
         while os.getppid() == parent:
             time.sleep(0.2)
-        os._exit(1)
-
-    if os.getpid() != parent:
-        threading.Thread(target=watch, daemon=True).start()
+    os._exit(1)

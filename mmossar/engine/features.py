@@ -1,4 +1,4 @@
-"""Turn one video into features, in several views."""
+"""Turn one video into features, plain and under several augmentations."""
 
 import hashlib
 import zlib
@@ -13,8 +13,16 @@ from mmossar.engine.checks import check_modality
 from mmossar.engine.launch import get_device
 from mmossar.models.preprocessor import Preprocessor
 from mmossar.models.protocols import Pretrained
+from mmossar.poses.clip import Clip
 from mmossar.registry import BACKBONES
 from mmossar.structures import Batch
+
+
+class Features(Clip):
+    """A video's features [views, steps, 1, D], in which a zero is a value like any other."""
+
+    def __post_init__(self) -> None:
+        pass
 
 
 class Encoder:
