@@ -1,3 +1,4 @@
+import logging
 import os
 from pathlib import Path
 
@@ -11,6 +12,9 @@ from mmossar.datasets.synthetic import LAYOUT, synthetic_clips
 # Tiny networks gain nothing from threads, here or in the processes that tests start.
 os.environ['OMP_NUM_THREADS'] = '1'
 torch.set_num_threads(1)
+# pytest listens to each logger that does not propagate, and torch.export would then dump graphs.
+logging.getLogger('torch.__trace').handlers.clear()
+logging.getLogger('torch.__trace').propagate = True
 
 
 @pytest.fixture(scope='session')

@@ -4,6 +4,7 @@ import warnings
 from unittest import mock
 
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 import tiny
@@ -18,7 +19,7 @@ import mmossar
 from mmossar import InputError, Layout
 from mmossar.cli import main
 from mmossar.deploy.cleaning import clean
-from mmossar.deploy.exporter import trace
+from mmossar.deploy.exporter import IR_VERSION, OPSET, capture
 from mmossar.deploy.package import package
 from mmossar.deploy.parity import probes
 from mmossar.engine.checkpoint import Checkpoint
@@ -29,10 +30,11 @@ from mmossar.engine.testing import evaluate
 from mmossar.engine.training import train
 from mmossar.formats import as_clip
 from mmossar.poses.people import NO_BODY, require_body
-from mmossar.registry import HEADS, RECOGNIZERS, SCORERS
+from mmossar.registry import HEADS, RECOGNIZERS, SCORERS, TRANSFORMS
 from mmossar.runtime.graph import pad
 
 ARM = Layout(['a', 'b', 'c', 'd', 'e'], [0, 0, 1, 2, 3], dims=2)
+TEMPO = dict(type='Tempo', widths=[16], strides=[2])
 NARROW = {'backbone.widths': [8], 'backbone.strides': [2]}
 
 
@@ -152,8 +154,11 @@ def cleaning():
         def forward(self, keypoints):
             return clean(keypoints, people=2, joints=5, coords=2)
 
-    graph = trace(Cleaning(), torch.rand(2, 9, 5, 2), {0: 'M', 1: 'T', 3: 'C'}, ['poses', 'usable'])
-    return onnxruntime.InferenceSession(graph.SerializeToString())
+    example = dict(clip=torch.rand(3, 9, 5, 3))
+    graph = capture(Cleaning(), example, ['poses', 'usable'], dict(clip=(0, 1, 3)))
+    opsets = [onnx.helper.make_opsetid('', OPSET)]
+    model = onnx.helper.make_model(graph, ir_version=IR_VERSION, opset_imports=opsets)
+    return onnxruntime.InferenceSession(model.SerializeToString())
 
 
 @settings(derandomize=True, deadline=None, max_examples=200)
@@ -223,13 +228,15 @@ def test_an_unfinished_run_is_refused(finished, tmp_path, refused):
 
 
 @torch.no_grad()
-def random_ensemble(backbone, scorer, people, frames=8):
+def random_ensemble(backbone, scorer, people=1, frames=8, first=None):
     """A shaken network with a head that serves the scorer, which is fitted on random clips."""
     fitted = SCORERS.build(dict(type=scorer))
     head = next(h for h in HEADS.names() if set(fitted.requires) <= set(HEADS.find(h).provides))
     shape = dict(layout=ARM.as_dict(), classes=3, channels=2, people=people, frames=frames, seed=0)
     parts = dict(backbone=backbone, head=dict(type=head), streams=['bone'], losses={})
-    model = dict(type='MultiStream', transforms=dict(resize=dict(type='CropResize')), **parts)
+    model = dict(
+        type='MultiStream', transforms=dict(first=first, resize=dict(type='CropResize')), **parts
+    )
     network = RECOGNIZERS.build(model | shape).eval()
     for name, tensor in network.state_dict().items():
         if tensor.is_floating_point():
@@ -251,7 +258,7 @@ def assert_exports(ensemble):
 
 @pytest.mark.parametrize('scorer', SCORERS.names())
 def test_every_scorer_exports(scorer):
-    assert_exports(random_ensemble(dict(type='Tempo', widths=[16], strides=[2]), scorer, people=1))
+    assert_exports(random_ensemble(TEMPO, scorer))
 
 
 @pytest.mark.parametrize('name', tiny.BACKBONES)
@@ -266,15 +273,15 @@ def test_a_feature_map_of_any_length_is_pooled_into_spans():
     assert_exports(random_ensemble(backbone, 'Humpty', people=2, frames=13))
 
 
-def test_a_graph_that_differs_from_torch_fails_the_export(files, tmp_path, refused):
-    def by_length(self, batch):
-        frames = int(batch.poses.shape[2])  # Tracing takes this for a constant.
-        return transform(self, dataclasses.replace(batch, poses=batch.poses[:, :, :frames]))
+def test_a_graph_that_differs_from_torch_fails_the_export(monkeypatch):
+    class ByLength(torch.nn.Module):
+        def forward(self, batch):
+            poses = batch.poses * (2 if batch.poses.shape[2] > 200 else 1)
+            return dataclasses.replace(batch, poses=poses)
 
-    transform, out = Ensemble.transform, tmp_path / 'model.onnx'
-    with mock.patch.object(Ensemble, 'transform', by_length):
-        assert 'does not answer as torch does' in refused('export', files[0], '--out', out)
-    assert not out.exists()
+    monkeypatch.setitem(TRANSFORMS.module_dict, 'ByLength', ByLength)
+    with pytest.raises(InputError, match='does not answer as torch does'):
+        assert_exports(random_ensemble(TEMPO, 'MaxLogit', first=dict(type='ByLength')))
 
 
 def test_damaged_weights_are_refused(tmp_path):

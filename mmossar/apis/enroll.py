@@ -29,4 +29,4 @@ def enroll(model: Model, label: Any, clips: Any) -> Model:
             raise InputError(f'Clip {clip.name} cannot be enrolled: {clip.skip}. Leave it out.')
     ensemble, poses = Ensemble.of_model(model), [clip.poses for clip in clips]
     ensemble.enroll(poses)
-    return package(ensemble, dict(model.manifest, labels=[*model.labels, label]), poses)
+    return package(ensemble, dict(model.manifest, labels=[*model.labels, label]), poses, model)

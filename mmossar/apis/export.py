@@ -39,9 +39,10 @@ def export(
         raise InputError(f'{out} is the name of a checkpoint. Name a {GRAPH} or .mmossar file.')
     check_writable(out)
     if isinstance(source, Model) or not _is_checkpoint(Path(source)):
-        model = source if isinstance(source, Model) else load(source)
-        ensemble, facts = Ensemble.of_model(model), model.manifest
+        parent = source if isinstance(source, Model) else load(source)
+        ensemble, facts = Ensemble.of_model(parent), parent.manifest
     else:
+        parent = None
         ensemble, facts = _from_checkpoint(Path(source))
     facts = {**facts, **_decision(facts, accept, threshold)}
     if out.suffix.lower() != GRAPH and facts.get('threshold') is None:
@@ -49,7 +50,7 @@ def export(
             f'{source} has no calibrated threshold, which a model file needs. '
             f'Give one with --threshold, or name a {GRAPH} file, which then gives scores alone.'
         )
-    model = package(ensemble, facts)
+    model = package(ensemble, facts, parent=parent)
     if out.suffix.lower() == GRAPH:
         with atomic_write(out) as file:
             file.write(model.graph)

@@ -12,20 +12,20 @@ def clean(keypoints: Tensor, people: int, joints: int, coords: int) -> tuple[Ten
     """Keep the main ``people`` of raw keypoints [M, T, V, C or C + 1], and the frames with them.
 
     Returns:
-        The poses [1, people, T', V, C], T' being 1 or more, and whether the first has a body, [1].
+        The poses [1, people, T', V, C], T' being 1 or more, and whether the first has a body.
     """
     keypoints = F.pad(keypoints, (0, 0, 0, 0, 0, 1))  # No axis may be empty below.
     values = torch.cat([keypoints, torch.ones_like(keypoints[..., :1])], 3)
     finite = (values * 0).sum(3, keepdim=True) == 0
     confident = values[..., coords : coords + 1] >= MIN_CONFIDENCE
     poses = torch.where(finite & confident, keypoints[..., :coords], 0.0)
-    ranks = torch.cat([_prominence(poses.double()), torch.full((people,), -2.0).double()])
+    ranks = torch.cat([_prominence(poses), torch.full((people,), -2.0)])
     poses = F.pad(poses, (0, 0) * 3 + (0, people)).index_select(0, ranks.topk(people).indices)
     shown = poses.abs().amax((0, 2, 3)) > 0
     frames = torch.cat([~_any(shown) | shown[:1], shown[1:]]).nonzero()[:, 0]
     poses = poses.index_select(1, frames)
     usable = _any(_shows_body(poses[0], joints))
-    return poses.reshape(1, people, frames.shape[0], joints, coords), usable
+    return poses[None], usable[0]
 
 
 def _any(flags: Tensor) -> Tensor:

@@ -1,99 +1,146 @@
-"""Record a module as ONNX.
+"""Convert a module to ONNX with ``torch.export``, and keep its weights apart from its graph."""
 
-This uses torch's tracing exporter, which takes a second where ``torch.export`` takes a minute.
-"""
-
+import gc
 import io
-import math
+import itertools
+import logging
+import threading
 import warnings
-from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, redirect_stderr
 from typing import Any
 
-import onnx
+import numpy as np
 import torch
-import torch.nn.functional as F
+from onnx import GraphProto, numpy_helper
+from onnxscript import ir, opset18
 from torch import Tensor, nn
-from torch.overrides import TorchFunctionMode
 
 from mmossar.utils.errors import InputError
 
-OPSET = 17
+OPSET, IR_VERSION = 18, 8
+
+_ONE_AT_A_TIME = threading.Lock()  # torch.export keeps its state in globals.
 
 
-def _unflatten(x: Tensor, dim: int, sizes: Sequence[int]) -> Tensor:
-    dim %= x.dim()
-    return x.reshape(*x.shape[:dim], *sizes, *x.shape[dim + 1 :])
+def weights(module: nn.Module) -> dict[str, Tensor]:
+    """Every parameter and buffer, under each of its names."""
+    named = module.named_parameters, module.named_buffers
+    return dict(itertools.chain(*(each(remove_duplicate=False) for each in named)))
 
 
-def _diff(x: Tensor, dim: int = -1) -> Tensor:
-    return x.narrow(dim, 1, x.shape[dim] - 1) - x.narrow(dim, 0, x.shape[dim] - 1)
+def capture(
+    module: nn.Module,
+    inputs: dict[str, Tensor],
+    outputs: Sequence[str],
+    dynamic: dict[str, Collection[int]] | None = None,
+) -> GraphProto:
+    """Return the graph of ``module(**inputs)``, with empty weights for :func:`set_weights` to fill.
 
-
-def _atanh(x: Tensor) -> Tensor:
-    # The series keeps the digits that the logarithm of nearly 1 would lose.
-    series = x * (1 + x * x * (1 / 3 + x * x * (1 / 5 + x * x / 7)))
-    return torch.where(x.abs() < 0.1, series, ((1 + x) / (1 - x)).log() / 2)
-
-
-def _adaptive_pool(reduce: Callable[..., Tensor], x: Tensor, size: Any, **_: Any) -> Tensor:
-    for axis, count in zip((-2, -1), map(int, size if isinstance(size, Sequence) else [size] * 2)):
-        length = int(x.shape[axis])
-        ends = [(n * length // count, math.ceil((n + 1) * length / count)) for n in range(count)]
-        x = torch.stack([reduce(x.narrow(axis, a, b - a), axis) for a, b in ends], axis)
-    return x
-
-
-# What the exporter lacks, or translates with a loss of the shape, in terms of what it has.
-REWRITES: dict[Any, Callable[..., Tensor]] = {
-    Tensor.mT.__get__: lambda x: x.transpose(-1, -2),  # type: ignore[attr-defined]
-    Tensor.unflatten: _unflatten,
-    Tensor.diff: _diff,
-    Tensor.atanh: _atanh,
-    F.adaptive_avg_pool2d: partial(_adaptive_pool, torch.mean),
-    F.adaptive_max_pool2d: partial(_adaptive_pool, torch.amax),
-}
-
-
-class _Rewriting(TorchFunctionMode):
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        return REWRITES.get(func, func)(*args, **kwargs or {})
-
-
-class _Rewritten(nn.Module):
-    def __init__(self, module: nn.Module) -> None:
-        super().__init__()
-        self.module = module
-
-    def forward(self, x: Tensor) -> Any:
-        # The exporter has just switched its log on, which prints the whole graph on a failure.
-        torch._C._jit_set_onnx_log_enabled(False)
-        with _Rewriting():
-            return self.module(x)
-
-
-@torch.no_grad()
-def trace(
-    module: nn.Module, example: Tensor, axes: Mapping[int, str], outputs: Sequence[str]
-) -> onnx.ModelProto:
-    """Export a module of one input, ``clip``, whose ``axes`` may have any size."""
-    file: Any = io.BytesIO()
-    # The tracer warns of every Python check on a shape. `check_graph` tests the result instead.
-    with warnings.catch_warnings(action='ignore'):
+    Args:
+        outputs: A name for each tensor that the module returns.
+        dynamic: For an input, the axes that may have any size.
+    """
+    any_size = torch.export.Dim.DYNAMIC
+    shapes = [dict.fromkeys((dynamic or {}).get(name, ()), any_size) for name in inputs]
+    with _ONE_AT_A_TIME, _quietly(), torch.no_grad():
         try:
-            torch.onnx.export(
-                _Rewritten(module).eval(),
-                (example,),
-                file,
-                input_names=['clip'],
-                output_names=outputs,
-                dynamic_axes=dict(clip=axes),
-                opset_version=OPSET,
-                dynamo=False,
+            exported = torch.export.export(
+                module.eval(), tuple(inputs.values()), dynamic_shapes=shapes, strict=False
             )
-        except torch.onnx.OnnxExporterError as error:
+            program: Any = torch.onnx.export(
+                exported,
+                input_names=list(inputs),
+                output_names=outputs,
+                opset_version=OPSET,
+                custom_translation_table={
+                    torch.ops.aten.adaptive_max_pool2d.default: _adaptive_max_pool
+                },
+                optimize=False,
+                verbose=False,
+            )
+        except Exception as error:  # The exporter's failures have no base class in common.
             raise InputError(
-                f'A part of the model has no ONNX form: {str(error).split(". ")[0][:200]}. '
+                f'A part of the model has no ONNX form: {_cause(error)}. '
                 'Write it with other operations: see docs/deployment.md.'
-            ) from None
-    return onnx.load_from_string(file.getvalue())
+            ) from error
+        _optimise(program, weights(module))
+        graph = program.model_proto.graph
+    for part in graphs(graph):
+        _strip(part)
+    return graph
+
+
+def set_weights(graph: GraphProto, module: nn.Module) -> None:
+    """Give each of the graph's weights the value of the module's tensor of that name."""
+    tensors = weights(module)
+    for weight in (each for part in graphs(graph) for each in part.initializer):
+        if weight.name in tensors:
+            values = tensors[weight.name].numpy(force=True)
+            weight.CopyFrom(numpy_helper.from_array(values, weight.name))
+
+
+def graphs(graph: GraphProto) -> Iterator[GraphProto]:
+    """A graph, and all that are nested in it."""
+    yield graph
+    for attribute in (each for node in graph.node for each in node.attribute):
+        if attribute.HasField('g'):
+            yield from graphs(attribute.g)
+
+
+def _optimise(program: Any, weights: Collection[str]) -> None:
+    """Simplify the graph. Meanwhile its weights are inputs, so that no constant depends on them."""
+    graph = program.model.graph
+    variable = [
+        graph.initializers.pop(name) for name in list(graph.initializers) if name in weights
+    ]
+    for weight in variable:
+        weight.const_value = None
+    graph.inputs.extend(variable)
+    program.optimize()
+    for weight in variable:
+        graph.inputs.remove(weight)
+        if weight.uses():
+            weight.const_value = ir.tensor(np.zeros(0, weight.dtype.numpy()))
+            graph.register_initializer(weight)
+
+
+def _adaptive_max_pool(x: Any, output_size: Sequence[int]) -> tuple[Any, Any]:
+    """Translate the one common operation that the exporter lacks, without its indices."""
+    for axis, length, count in zip((-2, -1), x.shape[-2:], output_size):
+        edges = np.arange(count + 1)[:, None] * length / count
+        starts, stops = np.floor(edges[:-1]), np.ceil(edges[1:])
+        windows = np.minimum(starts + np.arange((stops - starts).max()), stops - 1)
+        indices = opset18.Constant(value=ir.tensor(windows.astype(np.int64)))
+        x = opset18.ReduceMax(opset18.Gather(x, indices, axis=axis), [axis], keepdims=0)
+    return x, opset18.Constant(value_int=0)
+
+
+def _strip(graph: GraphProto) -> None:
+    """Remove the exporter's annotations, which hold stack traces with this machine's paths."""
+    graph.ClearField('value_info')
+    for part in graph, *graph.node, *graph.input, *graph.output, *graph.initializer:
+        part.ClearField('metadata_props')
+        part.ClearField('doc_string')
+    for node in graph.node:
+        node.ClearField('name')
+
+
+def _cause(error: BaseException) -> str:
+    while error.__cause__:
+        error = error.__cause__
+    return (str(error).strip() or repr(error)).splitlines()[0].split('. ')[0][:200]
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """Silence the exporter, which logs, warns, and prints the whole graph when it fails."""
+    with ExitStack() as stack:
+        stack.enter_context(warnings.catch_warnings(action='ignore'))
+        stack.enter_context(redirect_stderr(io.StringIO()))
+        stack.callback(logging.disable, logging.root.manager.disable)
+        logging.disable()
+        if gc.isenabled():  # Collections would take a fifth of the time.
+            stack.callback(gc.enable)
+            gc.disable()
+        yield

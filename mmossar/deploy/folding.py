@@ -12,9 +12,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from mmossar.engine.ensemble import Member
 from mmossar.models.backbones.base import Backbone
 from mmossar.models.backbones.ctrgcn import RefinedGraph
 from mmossar.models.backbones.layers import Branches, PointwiseNorm
+
+DOMAIN = 'mmossar'  # of a Scan that still lacks its body
 
 
 def _affine(norm: Any) -> tuple[Tensor, Tensor]:
@@ -100,31 +103,63 @@ def _folded(module: nn.Module) -> nn.Module:
     return _RefinedGraph(module) if isinstance(module, RefinedGraph) else module
 
 
+class _Blocks(nn.Module):
+    def __init__(self, blocks: nn.Module) -> None:
+        super().__init__()
+        with torch.random.fork_rng([]):
+            self.folded = _folded(blocks).eval()
+
+    def forward(self, row: Tensor) -> Tensor:
+        return self.folded(row, None)
+
+
 class Frozen(nn.Module):
     """Give what ``backbone`` gives for clips of ``shape``, [1, M, T, V, C], in evaluation mode.
 
-    An absent person's features depend on the slot alone, so they are computed here, once.
+    The blocks are a graph of their own, which a ``Scan`` runs on each person who is present. An
+    absent person's features depend on the slot alone, so they are computed here, once.
     """
 
     absent: Tensor  # [M, D, T', V]
 
     @torch.no_grad()
-    def __init__(self, backbone: Backbone, shape: Sequence[int]) -> None:
+    def __init__(self, backbone: Backbone, shape: Sequence[int], stream: int) -> None:
         super().__init__()
-        self.people = shape[1]
-        with torch.random.fork_rng([]):
-            folded: Any = _folded(copy.deepcopy(backbone)).eval()
-        self.backbone: Any = folded
-        self.register_buffer('absent', self.blocks(folded.rows(torch.zeros(shape))))
+        self.people, self.stream = shape[1], stream
+        rows = backbone.rows(torch.zeros(shape)).contiguous()
+        self.row_shape = rows[:1].shape
+        self.backbone, self.blocks = backbone, _Blocks(backbone.blocks)
+        del backbone.blocks
+        self.register_buffer('absent', self.blocks(rows))
 
-    def blocks(self, x: Tensor) -> Tensor:
-        return self.backbone.blocks(x.contiguous(), None)
+    def scan(self, rows: Tensor) -> Tensor:
+        if not torch.compiler.is_exporting():
+            return self.blocks(rows)
+        shape = rows.shape[0], 1, *self.absent.shape[1:]
+        return torch.onnx.ops.symbolic(
+            f'{DOMAIN}::Scan',
+            [rows[:, None]],
+            dict(stream=self.stream),
+            dtype=rows.dtype,
+            shape=shape,
+            version=1,
+        )[:, 0]
 
     def forward(self, clips: Tensor, present: Tensor) -> Tensor:
         rows = self.backbone.rows(clips)
         if self.people == 1:
-            return self.blocks(rows)
-        there = present[0] | (torch.arange(self.people) == 0)  # A graph needs at least one row.
-        found = self.blocks(rows.index_select(0, there.nonzero()[:, 0]))
+            return self.scan(rows)
+        there = present[0] | (torch.arange(self.people) == 0)  # A Scan needs at least one row.
+        found = self.scan(rows.index_select(0, there.nonzero()[:, 0]))
         rest = (self.absent * (~there).float()[:, None, None, None]).sum(0, keepdim=True)
         return (found.sum(0, keepdim=True) + rest) / self.people
+
+
+def folded(member: Member, shape: Sequence[int]) -> Member:
+    """Copy a member, with its graph backbones frozen for clips of ``shape``."""
+    member = copy.deepcopy(member)
+    backbones = member.network.backbones
+    for stream, backbone in enumerate(backbones):
+        if isinstance(backbone, Backbone):
+            backbones[stream] = Frozen(backbone, shape, stream)
+    return member

@@ -1,25 +1,47 @@
 """From an ensemble to a model: its manifest, its checked graph and its weights."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
+from onnx import GraphProto
 
-from mmossar.deploy.graph import build_graph
+from mmossar.deploy.clip_graph import CAPTURED, ClipGraph
+from mmossar.deploy.exporter import set_weights
+from mmossar.deploy.graph import build_graph, stored_clip_graph
 from mmossar.deploy.parity import check_graph
 from mmossar.engine.ensemble import Ensemble
 from mmossar.runtime import Model
 from mmossar.runtime.manifest import checked
+from mmossar.utils.errors import InputError
 
 
 def package(
-    ensemble: Ensemble, facts: Mapping[str, Any], clips: Sequence[np.ndarray] = ()
+    ensemble: Ensemble,
+    facts: Mapping[str, Any],
+    clips: Sequence[np.ndarray] = (),
+    parent: Model | None = None,
 ) -> Model:
-    """Export the ensemble, and check the graph, on ``clips`` too. ``facts`` join the manifest."""
+    """Export the ensemble, and check the graph, on ``clips`` too. ``facts`` join the manifest.
+
+    Capturing a graph takes seconds, so that of the ``parent`` model, or one captured earlier in
+    this process, is tried first with the new weights. The check tells whether it serves.
+    """
     network = ensemble.settings['model']
     training = dict(facts.get('training', {}), **ensemble.settings)
     shape = dict(layout=network['layout'], coords=network['channels'], people=network['people'])
     manifest = checked({**facts, **shape, 'training': training})
-    model = Model(manifest, build_graph(ensemble, manifest), ensemble.weights())
-    check_graph(model.graph, ensemble, model.layout, clips)
-    return model
+    parts = ClipGraph(ensemble)
+
+    def checked_model(graph: GraphProto) -> Model:
+        set_weights(graph, parts)
+        model = Model(manifest, build_graph(graph, parts.features, manifest), ensemble.weights())
+        check_graph(model.graph, ensemble, model.layout, clips)
+        return model
+
+    graph = (parent and stored_clip_graph(parent)) or parts.assemble()
+    with suppress(InputError):
+        return checked_model(graph)
+    CAPTURED.clear()
+    return checked_model(parts.assemble())

@@ -9,13 +9,16 @@ import torch
 from mmossar.engine.ensemble import Ensemble
 from mmossar.formats import as_clip
 from mmossar.poses.people import offsets, require_body
-from mmossar.runtime.graph import INPUT, pad
+from mmossar.runtime.graph import INPUT, UNREADABLE, pad
 from mmossar.skeleton import Layout
 from mmossar.utils.errors import InputError
 
 TOLERANCE = 1e-4
 BATCHES = 1, 2, 7
 LENGTHS = 40, 1, 150, 2, 5, 33, 64, 17, 90, 300
+ADVICE = (
+    'A part of your own must not branch on values or lengths in Python: see docs/deployment.md.'
+)
 
 
 def probes(layout: Layout, people: int) -> list[np.ndarray]:
@@ -52,9 +55,17 @@ def check_graph(
     expected = ensemble.predict([as_clip(poses, layout).poses for poses in clips])
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = torch.get_num_threads(), 4
-    session = onnxruntime.InferenceSession(graph, options, ['CPUExecutionProvider'])
     parts = [rows for rows in np.split(np.arange(len(clips)), np.cumsum(BATCHES)) if len(rows)]
-    found = [session.run(['class', 'score'], {INPUT: pad([clips[i] for i in p])}) for p in parts]
+    batches = [{INPUT: pad([clips[row] for row in rows])} for rows in parts]
+    try:
+        session = onnxruntime.InferenceSession(
+            graph, options, ['CPUExecutionProvider'], enable_fallback=False
+        )
+        found = [session.run(['class', 'score'], batch) for batch in batches]
+    except UNREADABLE as error:
+        raise InputError(
+            f'ONNX Runtime cannot run the graph: {str(error)[:300]}. {ADVICE}'
+        ) from None
     classes, scores = map(np.concatenate, zip(*found))
     wanted = expected.scores
     gap = float((np.abs(scores - wanted) / np.maximum(np.abs(wanted), 1)).max())
@@ -62,7 +73,6 @@ def check_graph(
     if others or not gap <= TOLERANCE:
         raise InputError(
             f'The ONNX graph does not answer as torch does: scores differ by up to {gap:.2g} '
-            f'(the limit is {TOLERANCE:g}), and {others} of {len(clips)} classes differ. A part of '
-            'your own must not branch on values or lengths in Python: see docs/deployment.md.'
+            f'(the limit is {TOLERANCE:g}), and {others} of {len(clips)} classes differ. {ADVICE}'
         )
     return gap

@@ -1,0 +1,164 @@
+"""The graph of one clip: the preprocessing, each member, and the join of their votes.
+
+``torch.export`` is slow, so one member's graph serves them all, and is kept for the next model.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import torch
+from onnx import GraphProto, NodeProto, TensorProto, compose, helper
+from onnxscript import ir
+from torch import Tensor, nn
+
+from mmossar.deploy.cleaning import clean
+from mmossar.deploy.exporter import capture, weights
+from mmossar.deploy.folding import DOMAIN, folded
+from mmossar.engine.ensemble import Ensemble, Member, unlabelled
+from mmossar.skeleton import Layout
+
+NO_POSE = -1e6  # the score of a clip that shows no body
+OUTPUT_TYPES = {
+    'class': TensorProto.INT64,
+    'score': TensorProto.FLOAT,
+    'usable': TensorProto.BOOL,
+    'features': TensorProto.FLOAT,
+}
+TRANSFORMED = 'poses', 'lengths', 'present'
+VOTE = 'support', 'score', 'features'
+CONTEXT = 'layout', 'channels', 'people', 'frames'  # what a part is built from, beside its config
+
+CAPTURED: dict[str, GraphProto] = {}  # graphs without weights, by their settings
+
+
+class Preprocessing(nn.Module):
+    """Clean raw keypoints and transform clean poses, as two steps that the graph then connects.
+
+    The number of clean frames depends on the values, and many operations cannot export such a size.
+    """
+
+    def __init__(self, transforms: nn.Module, people: int, joints: int, coords: int) -> None:
+        super().__init__()
+        self.transforms, self.sizes = transforms, (people, joints, coords)
+
+    def transform(self, poses: Tensor) -> tuple[Tensor, ...]:
+        batch = self.transforms(unlabelled(poses, torch.full((1,), poses.shape[2])))
+        return batch.poses, batch.lengths, batch.present
+
+    def forward(self, keypoints: Tensor, poses: Tensor) -> tuple[Tensor, ...]:
+        return *clean(keypoints, *self.sizes), *self.transform(poses)
+
+
+class Voter(nn.Module):
+    """One of ``members``, from a transformed clip of ``shape`` to its vote."""
+
+    def __init__(self, member: Member, members: int, shape: torch.Size) -> None:
+        super().__init__()
+        self.member, self.members = folded(member, shape), members
+
+    def forward(self, poses: Tensor, lengths: Tensor, present: Tensor) -> tuple[Tensor, ...]:
+        outputs = self.member(replace(unlabelled(poses, lengths), present=present))
+        return tuple(each[0] for each in self.member.vote(outputs, self.members))
+
+
+class ClipGraph(nn.Module):
+    """An ensemble's parts, under the names that their weights have in the graph."""
+
+    @torch.no_grad()
+    def __init__(self, ensemble: Ensemble) -> None:
+        super().__init__()
+        model = ensemble.settings['model']
+        self.settings = dict(model, seed=None, scorer=ensemble.settings['scorer'])
+        people, coords = ensemble.people, model['channels']
+        joints = len(Layout.of(model['layout']).joints)
+        transforms = ensemble.members[0].network.data_preprocessor.transforms
+        self.preprocessing = Preprocessing(transforms, people, joints, coords)
+        # No axis that may have any size is 1 here, which torch.export would take for a constant.
+        self.raw = dict(
+            keypoints=torch.ones(people + 1, 97, joints, coords + 1),
+            clean=torch.ones(1, people, 89, joints, coords),
+        )
+        self.transformed = dict(zip(TRANSFORMED, self.preprocessing.transform(self.raw['clean'])))
+        count, shape = len(ensemble.members), self.transformed['poses'].shape
+        self.voters = nn.ModuleList(Voter(each, count, shape) for each in ensemble.members)
+        self.features = count * len(self.voters[0](**self.transformed)[-1])
+
+    def assemble(self) -> GraphProto:
+        """Return the graph, without its weights."""
+        first = self._part(
+            'preprocessing',
+            [self.settings[name] for name in ('transforms', *CONTEXT)],
+            self.raw,
+            ['cleaned', 'usable', *TRANSFORMED],
+            dynamic=dict(keypoints=(0, 1, 3), clean=(2,)),
+        )
+        nodes = [node('Identity', 'preprocessing.cleaned', 'preprocessing.clean'), *first.node]
+        tensors = [*first.initializer, *scalars(no_pose=NO_POSE, members=len(self.voters))]
+        voters = [f'voters.{index}' for index in range(len(self.voters))]
+        for name in voters:
+            voter = self._voter(name)
+            nodes += [node('Identity', f'preprocessing.{n}', f'{name}.{n}') for n in TRANSFORMED]
+            nodes += voter.node
+            tensors += voter.initializer
+        ports = [
+            helper.make_tensor_value_info(f'clip.{name}', kind, None)
+            for name, kind in OUTPUT_TYPES.items()
+        ]
+        graph = helper.make_graph(nodes + _join(voters), 'clip', first.input[:1], ports, tensors)
+        ordered = ir.from_proto(graph)
+        ordered.sort()
+        return ir.to_proto(ordered)
+
+    def _voter(self, name: str) -> GraphProto:
+        voter = self._part(name, [self.settings, len(self.voters)], self.transformed, VOTE)
+        for scan in (each for each in voter.node if each.domain == DOMAIN):
+            backbone = f'{name}.member.network.backbones.{scan.attribute.pop().i}'
+            row = dict(row=torch.ones(self.get_submodule(backbone).row_shape))
+            settings = [self.settings[name] for name in ('backbone', *CONTEXT)]
+            body = self._part(f'{backbone}.blocks', settings, row, ['map'])
+            scan.CopyFrom(
+                helper.make_node('Scan', scan.input, scan.output, body=body, num_scan_inputs=1)
+            )
+        return voter
+
+    def _part(
+        self,
+        name: str,
+        settings: Any,
+        inputs: dict[str, Tensor],
+        outputs: Sequence[str],
+        **options: Any,
+    ) -> GraphProto:
+        """The graph of a submodule that ``settings`` define, with its name before every name."""
+        module = self.get_submodule(name)
+        shapes = [tensor.shape for tensor in (*inputs.values(), *weights(module).values())]
+        key = repr([settings, shapes])
+        if key not in CAPTURED:
+            CAPTURED[key] = capture(module, inputs, outputs, **options)
+        # ONNX would miss the tensors that a nested graph takes from this one.
+        renamed = {each.name: f'{name}.{each.name}' for each in CAPTURED[key].initializer}
+        return compose.add_prefix_graph(CAPTURED[key], f'{name}.', name_map=renamed)
+
+
+def _join(voters: Sequence[str]) -> list[NodeProto]:
+    """``Ensemble.decide``, on the votes of these voters."""
+    support, scores, features = (' '.join(f'{each}.{name}' for each in voters) for name in VOTE)
+    return [
+        node('Sum', support, 'support'),
+        node('ArgMax', 'support', 'clip.class', keepdims=0),
+        node('Sum', scores, 'total'),
+        node('Div', 'total members', 'mean'),
+        node('Where', 'preprocessing.usable mean no_pose', 'clip.score'),
+        node('Identity', 'preprocessing.usable', 'clip.usable'),
+        node('Concat', features, 'clip.features', axis=0),
+    ]
+
+
+def node(operator: str, inputs: str, outputs: str, **attributes: Any) -> NodeProto:
+    """An ONNX node, whose inputs and outputs are names with spaces between."""
+    return helper.make_node(operator, inputs.split(), outputs.split(), **attributes)
+
+
+def scalars(**values: float) -> list[TensorProto]:
+    return [helper.make_tensor(name, TensorProto.FLOAT, [], [x]) for name, x in values.items()]
