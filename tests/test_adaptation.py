@@ -346,6 +346,19 @@ def test_each_rule_sets_the_threshold_from_its_own_subset(config, motions):
     assert accepted('held', type='source_rate', accept=0.8) == 14 / 16
 
 
+def test_the_guard_is_a_rule_of_any_run_whose_scorer_has_class_scores(config, monkeypatch):
+    monkeypatch.setattr('mmossar.scorers.thresholds.SLACK', 0)  # so that the cap binds
+    cfg = config('source_only', options={'scorer.type': 'RootDistance'})
+    final = train(cfg)
+
+    plain, guarded = (
+        evaluate(override(cfg, {'scorer.threshold': dict(type=rule)}), final)['RootDistance']
+        for rule in ('otsu', 'guard')
+    )
+
+    assert guarded.threshold < plain.threshold
+
+
 def test_the_command_reports_the_metrics_at_the_threshold(config, tmp_path, capsys):
     cfg, out = config('ovanet'), tmp_path / 'metrics.json'
     file = tiny.config_file(tmp_path / 'config.py', cfg)

@@ -12,7 +12,7 @@ import tiny
 
 from mmossar.benchmark.grid import read_grid
 from mmossar.benchmark.jobs import gather_jobs, keys_of
-from mmossar.benchmark.results import Results
+from mmossar.benchmark.results import Keys, Results
 from mmossar.benchmark.run import find_digests
 from mmossar.cli import main
 from mmossar.datasets.store import write_store
@@ -189,6 +189,19 @@ def test_every_cell_of_a_shipped_grid_builds(name, tmp_path):
         # Humpty shares SoftMax's training.
         digests = dict.fromkeys(['ntu60', 'ntu120', 'smarthome'])
         assert len(gather_jobs(tasks, digests, Results(tmp_path))) == 630
+
+
+@pytest.mark.parametrize(
+    ('grid', 'training', 'result'),
+    [
+        ('paper', '2d6f48e750ebc70c', 'aee33db38611fc95'),
+        ('adaptation', 'ee5b1e7193879ba0', 'f07ac11860b92f66'),
+    ],
+)
+def test_a_cell_keeps_the_hashes_that_release_0_1_stored_it_under(grid, training, result):
+    first = next(iter(read_grid(grid).values()))
+
+    assert keys_of(first, 'data') == Keys(training, result)
 
 
 @pytest.mark.parametrize('dataset', ['ntu60', 'ntu120', 'smarthome'])

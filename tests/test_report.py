@@ -251,7 +251,7 @@ def test_every_scorer_has_a_row_and_figures_keep_the_baseline(grid_of, baseline,
 
     assert {f'crossmax+{name}' for name in names} < shown(grid).keys()
     assert {line['baseline'] for line in summary(grid)} == {expected}
-    drawn = [row.name for row in grid.studies['main'][0].leaders(grid.metrics[0])]
+    drawn = [row.name for row in grid.studies['main'][0].top_rows(grid.metrics[0])]
     assert len(drawn) == 8 and [name for name in drawn if 'crossmax' not in name] == [expected]
 
 
@@ -329,7 +329,7 @@ def test_figures_compare_rows_on_one_split_that_most_have_finished(grid_of):
 
 
 def test_tsne_samples_every_class_with_its_own_label_and_is_drawn_once(grid_of, monkeypatch):
-    monkeypatch.setattr(figures, 'MOST_CLIPS', 10)
+    monkeypatch.setattr(figures, 'MAX_CLIPS', 10)
     monkeypatch.setattr(figures.visualization, 'tsne', lambda features: features)
     grid, drawn = grid_of([FIRST]), {}
     places = np.random.default_rng(0).permutation(60)

@@ -99,6 +99,21 @@ def from_logits(logits):
 
 
 @every_scorer
+def test_a_scorer_has_the_capabilities_that_it_declares(name, run):
+    train, new = (run(name, feature_maps(labels)) for labels in (cycle(24), torch.full((5,), -1)))
+    scorer = fitted(name, train, cycle(24))
+
+    for declared, method in (scorer.has_class_scores, 'per_class'), (scorer.can_enroll, 'enroll'):
+        assert declared == (getattr(type(scorer), method) is not getattr(base.Scorer, method))
+    if scorer.has_class_scores:
+        assert_close(scorer.per_class(new).amax(1), scorer(new)[1])
+        assert (scorer.runner_up(new) < scorer(new)[1]).all()
+    if scorer.can_enroll:
+        scorer.enroll(new)
+        assert (scorer(new)[0] == CLASSES).all()
+
+
+@every_scorer
 def test_a_clip_scores_the_same_alone_in_chunks_and_after_reloading(name, run, monkeypatch):
     train, test = (run(name, feature_maps(labels)) for labels in (cycle(24), cycle(7) - 1))
     scorer, reloaded = fitted(name, train, cycle(24)), build(name)

@@ -1,4 +1,4 @@
-# COLOSEO's comparison and ablations, on video. Each method keeps its own rule for "unknown".
+# COLOSEO's comparison and ablations, on video. Each method keeps its own rejection rule.
 _baselines = [
     'source_only', 'dann', 'jan', 'adabn', 'mcd', 'osbp', 'ta2n', 'ta3n', 'cevt', 'ovanet',
 ]  # fmt: skip

@@ -3,7 +3,7 @@ _quick = {'visualizer.vis_backends': []}
 _otsu = {**_quick, 'scorer.threshold': dict(type='otsu')}
 
 # The backbone starts from scratch here, and at their published strengths most baselines then fail
-# to learn the classes. These strengths, and COLOSEO's live statistics, were chosen on utd_to_msr.
+# to learn the classes. These strengths, and COLOSEO's unfrozen norms, were chosen on utd_to_msr.
 _strengths = dict(dann=0.01, jan=0.1, adabn=1, ta2n=0.01, ta3n=0.01, cevt=0.01, ovanet=0.1)
 _reversals = dict(mcd=0.1, osbp=0.01)
 _steps = {'train_cfg.min_steps': 400}

@@ -28,7 +28,7 @@ EMBEDDED_CLIPS = 3000
 
 
 def keys_of(task: Task, digest: str | None) -> Keys:
-    """Hash all that decides a cell's training and its result. ``digest`` is its store's."""
+    """Hash all that determines a cell's training and its result. ``digest`` is its store's."""
     data, cfg = task.experiment.data, task.experiment.cfg
     files = map(Path, [*as_list(cfg.get('load_from')), *as_list(cfg.get('official_weights'))])
     starts = [_file_hash(path, path.stat().st_mtime_ns) for path in files]
@@ -75,7 +75,7 @@ class Job:
         return {k: cfg for k, cfg in self.scorers.items() if not all(f(k).exists() for f in files)}
 
     def run(self) -> None:
-        """Do whatever is left. Output and errors go to the job's log."""
+        """Train and score whatever is missing. Output and errors go to the job's log."""
         self.log.parent.mkdir(parents=True, exist_ok=True)
         with (
             FileLock(self.log.with_name('.job.lock')),
@@ -94,12 +94,12 @@ class Job:
             raise InputError(f'{experiment.data.source} has changed. Run the grid again.')
         checkpoint = train(experiment.cfg, resume=True)
         names, actions = experiment.data.actions()
-        places = np.sort(np.random.default_rng(0).permutation(len(actions))[:EMBEDDED_CLIPS])
+        indices = np.sort(np.random.default_rng(0).permutation(len(actions))[:EMBEDDED_CLIPS])
         missing = self.missing()
         outputs, judge = score(experiment, checkpoint, missing)
-        features = outputs.features[places].cpu().numpy()
+        features = outputs.features[indices].cpu().numpy()
         self.results.save(
-            next(iter(missing)), Embeddings(features, places, experiment.model['streams'])
+            next(iter(missing)), Embeddings(features, indices, experiment.model['streams'])
         )
         for keys, scorer in missing.items():
             with _logging_errors():
@@ -118,7 +118,7 @@ def _logging_errors() -> Iterator[None]:
 def gather_jobs(
     tasks: Mapping[Cell, Task], digests: Mapping[str, str | None], results: Results
 ) -> list[Job]:
-    """Group the cells that share a training. ``digests`` has each store's, by its place."""
+    """One job for the cells of each training. ``digests`` has each store's, by its path."""
     jobs: dict[str, Job] = {}
     for cell, task in tasks.items():
         digest = digests[task.experiment.data.source]

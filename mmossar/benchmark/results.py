@@ -42,6 +42,10 @@ class Cell:
     scorer: str
     seed: int
 
+    @property
+    def replicate(self) -> str:
+        return f'Split {self.split}, seed {self.seed}'
+
 
 AXES = [axis.name for axis in fields(Cell)]
 

@@ -19,12 +19,12 @@ from mmossar.utils.files import DiskFull, naming_a_full_disk
 from mmossar.utils.processes import exit_with_parent
 
 PRELOAD = ['mmossar.benchmark.workers', 'torch._dynamo']
-POLL = 5  # seconds between looks at the jobs' files
-LOOKS = 12  # for each question to Slurm
+POLL = 5  # seconds between polls of the jobs' files
+LOOKS = 12  # polls for each call of squeue
 
 
 def run_locally(jobs: Sequence[Job], workers: int | None) -> Iterator[Job]:
-    """Give each job as it ends. By default there is a worker for each GPU, or up to 4 on a CPU."""
+    """Yield each job as it ends. By default there is a worker for each GPU, or up to 4 on a CPU."""
     gpus, cores = torch.cuda.device_count(), torch.get_num_threads()
     workers = min(workers or gpus or min(cores, 4), len(jobs))
     # A fork spares each job seconds of imports, but CUDA does not survive one.
@@ -65,14 +65,14 @@ def _work(job: Job, threads: int, slot: int, environment: Mapping[str, str]) -> 
 def run_on_slurm(
     jobs: Sequence[Job], workers: int | None, folder: Path, settings: Mapping[str, Any]
 ) -> Iterator[Job]:
-    """Submit the jobs as one array, with at most ``workers`` at once, and give each as it ends."""
+    """Submit the jobs as one array, with at most ``workers`` at once, and yield each as it ends."""
     try:
         executor = submitit.SlurmExecutor(folder)
         defaults = dict(job_name='mmossar', time=24 * 60, array_parallelism=workers or 64)
         executor.update_parameters(**{**defaults, **settings})
         submitted = executor.submit_array([job.run for job in jobs])
     except (RuntimeError, ValueError) as error:
-        raise InputError(f'Slurm: {error}\nMend --slurm, or leave it out to run here.') from None
+        raise InputError(f'Slurm: {error}\nFix --slurm, or leave it out to run here.') from None
     ours = dict(zip(submitted, jobs))
     try:
         for done in _as_ended(submitted):
@@ -83,12 +83,12 @@ def run_on_slurm(
 
 
 def _as_ended(jobs: Sequence[submitit.Job]) -> Iterator[submitit.Job]:
-    """submitit sees a killed job through ``sacct`` alone, which not every cluster has."""
+    """Yield jobs as they end, asking ``squeue`` too: submitit needs ``sacct`` for killed ones."""
     waiting = list(jobs)
     absent: set[submitit.Job] = set()
-    for look in itertools.count():
+    for poll in itertools.count():
         gone = set()
-        if look % LOOKS == 0 and (queued := _queued()) is not None:
+        if poll % LOOKS == 0 and (queued := _queued()) is not None:
             # Twice in a row, so that a job's last files have had time to reach this machine.
             before, absent = absent, {job for job in waiting if job.job_id not in queued}
             gone = before & absent

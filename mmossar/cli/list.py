@@ -4,15 +4,8 @@ from argparse import ArgumentParser, Namespace
 
 from mmossar.utils.errors import InputError
 
-FOLDERS = dict(
-    configs='',
-    grids='grids',
-    methods='_base_/methods',
-    schedules='_base_/schedules',
-    conditions='_base_/conditions',
-    datasets='_base_/datasets',
-    backbones='_base_/backbones',
-)
+FRAGMENTS = 'methods', 'schedules', 'conditions', 'datasets', 'backbones'
+FOLDERS = dict(configs='', grids='grids') | {kind: f'_base_/{kind}' for kind in FRAGMENTS}
 
 
 def configure(parser: ArgumentParser) -> None:

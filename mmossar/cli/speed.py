@@ -112,11 +112,11 @@ def _table(result: dict[str, Any]) -> str:
         cells = ''.join(f'{model[key] * unit:>11,.1f}' for model in models)
         lines.append(f'{title:<18}{cells}' + (f'{result[ratio]:>11.2f}' if result['peer'] else ''))
     for work, title in ('train', 'A training step'), ('infer', 'Inference'):
-        flops, share, peak = (
+        flops, fraction, peak = (
             result['ours'][f'{work}_{key}'] for key in ('flops', 'peak_share', 'peak_flops')
         )
         lines.append(
-            f'{title} is {flops / 1e9:,.2f} GFLOP, at {share:.0%} '
+            f'{title} is {flops / 1e9:,.2f} GFLOP, at {fraction:.0%} '
             f'of the matmul peak of {peak / 1e9:,.1f} GFLOP/s.'
         )
     if result['amp']:

@@ -1,1 +1,1 @@
-"""Operations on a whole batch. Each is a module, and is random only in training mode."""
+"""Preprocessing and augmentation of a whole batch, as modules that are random only in training."""

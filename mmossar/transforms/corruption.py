@@ -14,7 +14,7 @@ from mmossar.utils.errors import InputError
 
 
 class Corruption(nn.Module):
-    """Draws afresh in training. In testing, the run's seed and the clip alone decide the draw."""
+    """A corruption that is resampled in training, and fixed by the seed and the clip in testing."""
 
     def __init__(self, seed: int) -> None:
         super().__init__()
@@ -27,7 +27,7 @@ class Corruption(nn.Module):
 
 @TRANSFORMS.register_module()
 class GaussianNoise(Corruption):
-    """Add noise of deviation ``std``, in the data's unit, to each coordinate of each person."""
+    """Add Gaussian noise of standard deviation ``std``, in the data's unit, to every coordinate."""
 
     def __init__(self, std: float = 0.3, seed: int = 0) -> None:
         super().__init__(seed)
@@ -43,7 +43,7 @@ class GaussianNoise(Corruption):
 
 @TRANSFORMS.register_module()
 class Occlusion(Corruption):
-    """Zero a share of each person's (frame, joint) cells, drawn from ``shares`` for each clip."""
+    """Zero a fraction of each person's (frame, joint) pairs, drawn per clip from ``shares``."""
 
     def __init__(self, shares: tuple[float, ...] = (0.1, 0.2, 0.3), seed: int = 0) -> None:
         super().__init__(seed)

@@ -1,4 +1,4 @@
-"""Stored features: one vector for each span, and another on each draw."""
+"""Segment-based temporal sampling of precomputed features."""
 
 from dataclasses import replace
 
@@ -13,10 +13,10 @@ from mmossar.utils.checks import check_non_negative, check_positive_int
 
 @TRANSFORMS.register_module()
 class DrawFeatures(nn.Module):
-    """Turn stored features [N, views, steps, 1, D] into [N, 1, spans, 1, D].
+    """Turn stored features [N, augmentations, steps, 1, D] into [N, 1, ``spans``, 1, D].
 
-    Training draws a view for each clip and a step in each span. A clip that has one view loses
-    the share ``dropout`` of its features instead. Testing averages each span of the plain view.
+    Training samples an augmentation of each clip, and a step in each segment. A clip that has only
+    one gets feature ``dropout`` instead. Testing averages each segment of the unaugmented clip.
     """
 
     takes = 'features'

@@ -44,7 +44,7 @@ def hue(pixels: Tensor, change: float) -> Tensor:
 
 
 class FrameTransform(nn.Module):
-    """Change each clip as a whole, so that its frames stay alike."""
+    """A transform that is temporally consistent: the same for every frame of a clip."""
 
     takes = 'video'
 
@@ -57,12 +57,12 @@ class FrameTransform(nn.Module):
 
 @TRANSFORMS.register_module()
 class Jitter(FrameTransform):
-    """In training, vary a clip's brightness, contrast, saturation and hue, in a random order.
+    """Colour jitter in training: brightness, contrast, saturation and hue, in a random order.
 
     Args:
-        chance: The share of the clips that are changed.
+        chance: The probability that a clip is changed.
         strength: The first three are multiplied by up to 1 ± this.
-        turn: The hue moves by up to this share of the colour circle.
+        turn: The hue moves by up to this fraction of the colour circle.
     """
 
     def __init__(self, chance: float = 0.8, strength: float = 0.15, turn: float = 0.05) -> None:
@@ -84,7 +84,7 @@ class Jitter(FrameTransform):
 
 @TRANSFORMS.register_module()
 class Flip(FrameTransform):
-    """In training, mirror the share ``chance`` of the clips left to right."""
+    """Random horizontal flip in training, with probability ``chance``."""
 
     def __init__(self, chance: float = 0.5) -> None:
         super().__init__()
@@ -96,7 +96,7 @@ class Flip(FrameTransform):
 
 @TRANSFORMS.register_module()
 class Expose(FrameTransform):
-    """Even out the light: give each clip this mean and deviation, by default ImageNet's."""
+    """Normalise each clip's exposure to a mean and standard deviation, by default ImageNet's."""
 
     def __init__(self, mean: float = 0.45, deviation: float = 0.225) -> None:
         super().__init__()

@@ -1,4 +1,4 @@
-"""Move and turn skeletons. Missing joints and absent people stay zero."""
+"""Translate and rotate skeletons. Missing joints and absent people stay zero."""
 
 from dataclasses import replace
 
@@ -15,8 +15,8 @@ from mmossar.utils.checks import check_non_negative
 class Centre(nn.Module):
     """Put the origin at the first person's centre joint, in the first frame that shows them.
 
-    If that joint is missing there, the mean of the others stands in. A clip that is already
-    centred has a zero there too; it is told apart by its origin lying within two body radii.
+    If that joint is missing there, the mean of the others is used. A clip that is already
+    centred has a zero there too; it is recognised by its origin lying within two body radii.
     """
 
     def __init__(self, layout: Layout) -> None:
@@ -37,7 +37,7 @@ class Centre(nn.Module):
 
 
 def rotations(angles: Tensor, coords: int) -> Tensor:
-    """Turn angles about x, y and z [N, 3] into the matrices Rz·Ry·Rx, or in 2-D, Rz."""
+    """Convert Euler angles about x, y and z [N, 3] into the matrices Rz·Ry·Rx, or in 2-D, Rz."""
     matrix = identity = (
         torch.eye(coords, device=angles.device).to(angles).expand(len(angles), -1, -1)
     )
@@ -52,7 +52,7 @@ def rotations(angles: Tensor, coords: int) -> Tensor:
 
 @TRANSFORMS.register_module()
 class Rotate(nn.Module):
-    """In training, turn each clip about the origin by up to ``angle`` radians on each axis."""
+    """Random rotation in training: about the origin, by up to ``angle`` radians on each axis."""
 
     def __init__(self, angle: float = 0.3) -> None:
         super().__init__()
@@ -69,7 +69,7 @@ class Rotate(nn.Module):
 
 @TRANSFORMS.register_module()
 class CopyPerson(nn.Module):
-    """Fill empty slots with the first person, as official NTU120 weights expect."""
+    """Fill empty person slots with the first person, as official NTU120 weights expect."""
 
     def forward(self, batch: Batch) -> Batch:
         present = send(batch.present, batch.poses.device)[..., None, None, None]

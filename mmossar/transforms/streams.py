@@ -1,4 +1,4 @@
-"""What a network sees of a clip. Each takes joints [N, M, T, V, C] and parents [V]."""
+"""The input streams of a skeleton network. Each takes joints [N, M, T, V, C] and parents [V]."""
 
 import torch
 from torch import Tensor
@@ -26,13 +26,13 @@ def bone(joints: Tensor, parents: Tensor) -> Tensor:
 
 @STREAMS.register_module()
 def velocity(joints: Tensor, parents: Tensor) -> Tensor:
-    """Each joint's step to the next frame. The last frame's is zero."""
+    """Each joint's displacement to the next frame. The last frame's is zero."""
     return torch.cat([joints[:, :, 1:], joints[:, :, -1:]], 2) - joints
 
 
 @STREAMS.register_module()
 def bone_velocity(joints: Tensor, parents: Tensor) -> Tensor:
-    """Each bone's change to the next frame."""
+    """Each bone's displacement to the next frame."""
     return velocity(bone(joints, parents), parents)
 
 

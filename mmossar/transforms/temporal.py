@@ -1,4 +1,4 @@
-"""Bring clips of any length to one length."""
+"""Temporal cropping and resampling to a fixed number of frames."""
 
 from dataclasses import replace
 
@@ -13,7 +13,7 @@ PARTS = 10_000  # of a clip; a crop counted in whole parts rounds alike in every
 
 
 def sample_frames(poses: Tensor, times: Tensor) -> Tensor:
-    """Read clips [N, M, T, V, C] at fractional frames [N, T'], linearly."""
+    """Interpolate clips [N, M, T, V, C] linearly at fractional frames [N, T']."""
     clips = torch.arange(poses.shape[0], device=poses.device)[:, None]
     frames = poses.transpose(1, 2)
     before, after = frames[clips, times.floor().long()], frames[clips, times.ceil().long()]
@@ -23,13 +23,13 @@ def sample_frames(poses: Tensor, times: Tensor) -> Tensor:
 
 @TRANSFORMS.register_module()
 class CropResize(nn.Module):
-    """Crop each clip in time, and stretch the crop to ``frames`` frames.
+    """Crop each clip in time, and resample the crop to ``frames`` frames.
 
     Args:
         frames: The length of every output clip.
-        train_share: Training keeps a random span, from this share of the clip to all of it.
+        train_share: Training keeps a random crop, from this fraction of the clip to all of it.
         min_frames: Training keeps at least this many frames, where the clip has them.
-        test_share: Testing keeps this share, in the middle.
+        test_share: Testing keeps a centre crop of this fraction.
     """
 
     def __init__(

@@ -1,4 +1,4 @@
-"""A moving skeleton as a GIF, captioned with what the model says of each frame."""
+"""A moving skeleton as a GIF, captioned with the model's prediction for each frame."""
 
 import bisect
 import itertools
@@ -17,7 +17,7 @@ from mmossar.visualization.canvas import INK, MUTED, literal
 from mmossar.visualization.timeline import caption, colors
 
 MAX_PICTURES = 600
-SIDE, MARGIN, BAR = 320, 36, 12  # pixels
+SIZE, MARGIN, BAR = 320, 36, 12  # pixels
 MILLISECONDS = 60  # a picture; every second frame of a video at 30 a second plays in real time
 FONT = Path(get_data_path(), 'fonts', 'ttf', 'DejaVuSans.ttf')
 
@@ -28,32 +28,32 @@ def animate(
     """Write frames [M, V, C], which ``spans`` cover. A long recording plays faster."""
     total = spans[-1].stop
     step = max(2, math.ceil(total / MAX_PICTURES))
-    shown = [_flat(frame, layout) for frame in itertools.islice(frames, 0, total, step)]
+    shown = [_project(frame, layout) for frame in itertools.islice(frames, 0, total, step)]
     seen = np.concatenate([frame.reshape(-1, 2) for frame in shown])
     seen = seen[np.isfinite(seen).all(1)]
     # Percentiles, so that one stray joint does not shrink the rest.
     low, high = np.percentile(seen if len(seen) else [[0, 0]], [0.2, 99.8], axis=0)
-    scale = (SIDE - 2 * MARGIN) / ((high - low).max() or 1)
+    scale = (SIZE - 2 * MARGIN) / ((high - low).max() or 1)
 
-    key, stops = colors(spans), [span.stop for span in spans]
-    blank, font = Image.new('P', (SIDE, SIDE + BAR), 'white'), ImageFont.truetype(FONT, 15)
+    legend, stops = colors(spans), [span.stop for span in spans]
+    blank, font = Image.new('P', (SIZE, SIZE + BAR), 'white'), ImageFont.truetype(FONT, 15)
     for span in spans:
-        box = SIDE * span.start / total, SIDE, SIDE * span.stop / total, SIDE + BAR
-        ImageDraw.Draw(blank).rectangle(box, key[caption(span)])
+        box = SIZE * span.start / total, SIZE, SIZE * span.stop / total, SIZE + BAR
+        ImageDraw.Draw(blank).rectangle(box, legend[caption(span)])
 
     def picture(number: int, people: np.ndarray) -> Image.Image:
         name = caption(spans[bisect.bisect_right(stops, number)])
         image = blank.copy()
         draw = ImageDraw.Draw(image)
-        for joints in ((people - (low + high) / 2) * scale + SIDE / 2).clip(-SIDE, 2 * SIDE):
+        for joints in ((people - (low + high) / 2) * scale + SIZE / 2).clip(-SIZE, 2 * SIZE):
             for bone in np.stack([joints, joints[list(layout.tree)]], 1):
                 if np.isfinite(bone).all():
-                    draw.line(bone.ravel().tolist(), key[name], 3)
+                    draw.line(bone.ravel().tolist(), legend[name], 3)
                 if np.isfinite(bone[0]).all():
                     draw.ellipse([*(bone[0] - 2), *(bone[0] + 2)], INK)
         draw.text((8, 6), literal(name, 26).replace(r'\$', '$'), INK, font)
-        draw.text((SIDE - 8, 6), f'{number:,}', MUTED, font, anchor='ra')
-        draw.line([SIDE * number / total, SIDE - 4, SIDE * number / total, SIDE + BAR], INK, 2)
+        draw.text((SIZE - 8, 6), f'{number:,}', MUTED, font, anchor='ra')
+        draw.line([SIZE * number / total, SIZE - 4, SIZE * number / total, SIZE + BAR], INK, 2)
         return image
 
     pictures = map(picture, itertools.count(0, step), shown)
@@ -63,7 +63,7 @@ def animate(
         )
 
 
-def _flat(poses: np.ndarray, layout: Layout) -> np.ndarray:
-    """As the camera sees them, [M, V, 2] with y down. A missing joint is NaN."""
+def _project(poses: np.ndarray, layout: Layout) -> np.ndarray:
+    """Project poses onto the image plane, [M, V, 2] with y down. A missing joint is NaN."""
     flat = poses @ -layout.basis[:2].T if poses.shape[-1] == 3 else poses
     return np.where(poses.any(-1, keepdims=True), flat, np.nan).astype(np.float64)

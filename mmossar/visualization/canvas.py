@@ -1,4 +1,4 @@
-"""The look that figures share: panels of a fixed size, colours, and names that stay text."""
+"""The common style of figures: fixed-size panels, colours and escaped names."""
 
 import itertools
 import math
@@ -24,7 +24,7 @@ Colors = Mapping[str, str]
 
 
 def literal(name: str, longest: int = 32) -> str:
-    """Make a name fit a line, and keep Matplotlib from reading it as maths."""
+    """Shorten a name to one line, and escape it from Matplotlib's mathtext."""
     if len(name) > longest:
         name = f'{name[: longest // 2]}…{name[1 - longest // 2 :]}'
     return one_line(name).replace('$', r'\$')
@@ -36,21 +36,21 @@ def palette(names: Iterable[str]) -> dict[str, str]:
 
 
 def panels(
-    titles: Iterable[str], columns: int, size: tuple[float, float], key: Colors, title: str = ''
+    titles: Iterable[str], columns: int, size: tuple[float, float], legend: Colors, title: str = ''
 ) -> tuple[Figure, list[Axes]]:
-    """Lay out a titled panel of ``size`` inches for each title, with a colour key beside them."""
+    """Lay out a titled panel of ``size`` inches for each title, with a legend beside them."""
     titles = list(titles)
     columns = min(columns, len(titles))
     wide, high = size
     head = TITLE if title else 0
     width = columns * wide + LEGEND
-    height = head + max(math.ceil(len(titles) / columns) * high, TOP + 0.2 * len(key))
+    height = head + max(math.ceil(len(titles) / columns) * high, TOP + 0.2 * len(legend))
     figure = Figure(figsize=(width, height))
     if title:
         figure.suptitle(literal(title, int(9 * width)), y=1 - 0.12 / height, color=INK)
     figure.legend(
-        [Patch(color=color) for color in key.values()],
-        [literal(name, 26) for name in key],
+        [Patch(color=color) for color in legend.values()],
+        [literal(name, 26) for name in legend],
         loc='upper left',
         bbox_to_anchor=(1 - LEGEND / width, 1 - (head + TOP - 0.1) / height),
         frameon=False,
@@ -58,16 +58,20 @@ def panels(
         handlelength=1,
         labelcolor=INK,
     )
-    for place, name in enumerate(titles):
-        row, column = divmod(place, columns)
+    for index, name in enumerate(titles):
+        row, column = divmod(index, columns)
         x, y = column * wide + LEFT, height - head - (row + 1) * high + BOTTOM
         inner = (wide - LEFT - RIGHT) / width, (high - BOTTOM - TOP) / height
         axes = figure.add_axes((x / width, y / height, *inner))
         axes.set_title(literal(name, int(12 * wide)), y=1.02, fontsize=9.5, color=INK)
-        axes.spines[['top', 'right']].set_visible(False)
-        axes.spines[:].set_color(RULE)
-        axes.tick_params(length=0, labelsize=8, labelcolor=MUTED)
+        style(axes)
     return figure, figure.axes
+
+
+def style(axes: Axes) -> None:
+    axes.spines[['top', 'right']].set_visible(False)
+    axes.spines[:].set_color(RULE)
+    axes.tick_params(length=0, labelsize=8, labelcolor=MUTED)
 
 
 def label(axes: Axes, x: str = '', y: str = '') -> None:
@@ -79,6 +83,6 @@ def label(axes: Axes, x: str = '', y: str = '') -> None:
     axes.yaxis.set_label_coords(-0.3 / width, 0.5)
 
 
-def say(axes: Axes, message: str) -> None:
+def note(axes: Axes, message: str) -> None:
     """Put a message where there is nothing to draw."""
     axes.text(0.5, 0.5, message, ha='center', fontsize=8.5, color=MUTED, transform=axes.transAxes)

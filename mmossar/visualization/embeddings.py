@@ -1,4 +1,4 @@
-"""Maps of test clips' features."""
+"""t-SNE plots of test clips' features."""
 
 from collections.abc import Mapping
 
@@ -19,7 +19,7 @@ HUES = [
 
 
 def tsne(features: np.ndarray) -> np.ndarray:
-    """Place features [N, D], made unit length, on a plane [N, 2]. One input gives one map."""
+    """A seeded t-SNE embedding [N, 2] of the L2-normalised features [N, D]."""
     from sklearn.manifold import TSNE
     from sklearn.preprocessing import normalize
 
@@ -31,9 +31,9 @@ def tsne(features: np.ndarray) -> np.ndarray:
 
 
 def embedding_maps(maps: Mapping[str, np.ndarray], labels: np.ndarray, columns: int = 3) -> Figure:
-    """A panel for each map [N, 2] of the same clips, coloured by label [N]. Unknown is grey."""
-    key = {'known, a colour a class': KNOWN, 'unknown': GREY}
-    figure, axes = panels(maps, columns, (3.2, 3.1), key)
+    """A scatter plot for each embedding [N, 2], coloured by label [N]. Unknown is grey."""
+    legend = {'known, a colour a class': KNOWN, 'unknown': GREY}
+    figure, axes = panels(maps, columns, (3.2, 3.1), legend)
     known = labels >= 0
     colors = np.array(HUES)[labels[known] % len(HUES)]
     for panel, points in zip(axes, maps.values()):

@@ -12,23 +12,23 @@ from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
 from mmossar.evaluation.curves import Curve, checked, oscr_curve, pr_curve, roc_curve
-from mmossar.visualization.canvas import KNOWN, RULE, UNKNOWN, Colors, label, palette, panels, say
+from mmossar.visualization.canvas import KNOWN, RULE, UNKNOWN, Colors, label, note, palette, panels
 
 Scored = Mapping[str, tuple[ArrayLike, ArrayLike, ArrayLike]]
 
 BINS = 50
-SIDES = {'known clips': KNOWN, 'unknown clips': UNKNOWN}
+SUBSETS = {'known clips': KNOWN, 'unknown clips': UNKNOWN}
 CURVES = {
     'ROC': (roc_curve, 'unknown accepted, %', 'known accepted, %'),
     'Precision and recall': (pr_curve, 'unknown rejected, %', 'rejected that are unknown, %'),
-    'OSCR': (oscr_curve, 'unknown accepted, %', 'known accepted and right, %'),
+    'OSCR': (oscr_curve, 'unknown accepted, %', 'known accepted and correct, %'),
 }
 
 
 def overview(results: Scored, title: str) -> Figure:
     """A score histogram for each entry, then one ROC panel for them all."""
     # The first two colours would pass for the histograms' own.
-    colors = palette([*SIDES, *results]) | SIDES
+    colors = palette([*SUBSETS, *results]) | SUBSETS
     figure, axes = panels([*results, 'ROC'], 4, (3.2, 3.2), colors, title)
     for panel, result in zip(axes, results.values()):
         _histogram(panel, *result)
@@ -37,8 +37,8 @@ def overview(results: Scored, title: str) -> Figure:
 
 
 def histograms(results: Scored) -> Figure:
-    """A panel for each entry: known and unknown clips on shared bins, each of unit area."""
-    figure, axes = panels(results, 4, (2.4, 1.9), SIDES)
+    """A panel for each entry: known and unknown clips on the same bins, each of unit area."""
+    figure, axes = panels(results, 4, (2.4, 1.9), SUBSETS)
     for panel, result in zip(axes, results.values()):
         _histogram(panel, *result)
     return figure
@@ -54,10 +54,10 @@ def curves(results: Scored, colors: Colors | None = None) -> Figure:
 
 
 def thinned(curve: Curve, step: float = 0.004) -> Curve:
-    """Keep both ends of each stretch of ``step`` along a curve, so that it moves by less."""
+    """Downsample a curve to both ends of each arc of length ``step``, which bounds the error."""
     x, y = curve
-    stretch = np.cumsum(np.abs(np.diff(x, prepend=0)) + np.abs(np.diff(y, prepend=0))) // step
-    keep = (np.diff(stretch, prepend=-1) > 0) | (np.diff(stretch, append=np.inf) > 0)
+    arc = np.cumsum(np.abs(np.diff(x, prepend=0)) + np.abs(np.diff(y, prepend=0))) // step
+    keep = (np.diff(arc, prepend=-1) > 0) | (np.diff(arc, append=np.inf) > 0)
     return x[keep], y[keep]
 
 
@@ -67,7 +67,7 @@ def _curves(axes: Axes, kind: str, results: Scored, colors: Colors) -> None:
         if (curve := trace(*result)) is not None:
             axes.plot(*100 * np.array(thinned(curve)), color=colors[name], linewidth=1.3)
     if not axes.lines:
-        say(axes, 'needs known and unknown clips')
+        note(axes, 'needs known and unknown clips')
     axes.set(xlim=(-1, 101), ylim=(-1, 101), xticks=range(0, 101, 25), yticks=range(0, 101, 25))
     axes.grid(color=RULE, linewidth=0.6)
     label(axes, across, up)
@@ -80,9 +80,9 @@ def _histogram(axes: Axes, labels: ArrayLike, classes: ArrayLike, scores: ArrayL
     low, high = np.quantile(finite, [0.005, 0.995]) if len(finite) else (0, 0)
     margin = max(abs(low), 1) / 2 if np.isclose(low, high, rtol=1e-12, atol=0) else 0
     edges = np.linspace(low - margin, high + margin, BINS + 1)
-    for side, color in zip((labels >= 0, labels < 0), SIDES.values()):
-        if side.any():
-            density, _ = np.histogram(scores[side].clip(edges[0], edges[-1]), edges, density=True)
+    for subset, color in zip((labels >= 0, labels < 0), SUBSETS.values()):
+        if subset.any():
+            density, _ = np.histogram(scores[subset].clip(edges[0], edges[-1]), edges, density=True)
             heights = np.append(density, density[-1])
             axes.fill_between(edges, heights, step='post', color=color, alpha=0.6, linewidth=0)
     axes.set_ylim(bottom=0)

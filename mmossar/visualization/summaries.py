@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from mmossar.visualization.canvas import INK, MUTED, RULE, Colors, literal, palette, panels, say
+from mmossar.visualization.canvas import INK, MUTED, RULE, Colors, literal, note, palette, panels
 
 Series = Mapping[str, Sequence[float]]
 HUB = 0.2  # The lowest ring's radius, so that the lowest values keep their spokes apart.
@@ -19,7 +19,7 @@ HUB = 0.2  # The lowest ring's radius, so that the lowest values keep their spok
 def radars(
     values: Mapping[str, Series], spokes: Sequence[str], colors: Colors | None = None
 ) -> Figure:
-    """A polygon for each name. A panel's spokes share one range, which need not start at 0."""
+    """A polygon for each name. A panel's spokes have one range, which need not start at 0."""
     names = [name for series in values.values() for name in series]
     colors = colors or palette(names)
     figure, axes = panels(values, 3, (3.4, 3.2), {name: colors[name] for name in names})
@@ -34,8 +34,8 @@ def bars(values: Mapping[str, Series], groups: Sequence[str]) -> Figure:
     figure, axes = panels(values, 3, (3.2, 2.4), colors)
     for panel, series in zip(axes, values.values()):
         width = 0.8 / len(series)
-        for place, (name, heights) in enumerate(series.items()):
-            centres = np.arange(len(groups)) - 0.4 + (place + 0.5) * width
+        for index, (name, heights) in enumerate(series.items()):
+            centres = np.arange(len(groups)) - 0.4 + (index + 0.5) * width
             drawn = panel.bar(centres, heights, 0.92 * width, color=colors[name])
             panel.bar_label(drawn, fmt='%.1f', fontsize=7.5, color=INK, padding=1)
         panel.set_xticks(range(len(groups)), [literal(group, 12) for group in groups])
@@ -50,7 +50,7 @@ def _radar(axes: Axes, series: Series, spokes: Sequence[str], colors: Colors) ->
     every = np.array(list(series.values()), dtype=float)
     finite = every[np.isfinite(every)]
     if not len(finite):
-        return say(axes, 'incomplete or undefined')
+        return note(axes, 'incomplete or undefined')
     rings = np.array(MaxNLocator(4).tick_values(finite.min(), max(finite.max(), finite.min() + 1)))
     angles = 2 * np.pi * np.arange(len(spokes)) / len(spokes)
     rim = np.stack([np.sin(angles), np.cos(angles)])  # [2, spokes]
@@ -65,9 +65,9 @@ def _radar(axes: Axes, series: Series, spokes: Sequence[str], colors: Colors) ->
     axes.text(0, rim[1].min() - 0.3, scale, fontsize=8, color=MUTED, ha='center', va='center')
     for spoke, (x, y) in zip(spokes, rim.T):
         axes.plot([0, x], [0, y], color=RULE, linewidth=0.7)
-        side = 'center' if abs(x) < 0.1 else 'left' if x > 0 else 'right'
+        align = 'center' if abs(x) < 0.1 else 'left' if x > 0 else 'right'
         axes.text(
-            1.04 * x, 1.1 * y, literal(spoke, 14), fontsize=8, color=INK, ha=side, va='center'
+            1.04 * x, 1.1 * y, literal(spoke, 14), fontsize=8, color=INK, ha=align, va='center'
         )
     for name, values in zip(series, every):
         axes.plot(*polygon(values), '.-', color=colors[name], linewidth=1.3, markersize=4)

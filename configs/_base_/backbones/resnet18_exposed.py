@@ -1,4 +1,4 @@
-# For domains that differ in light: each clip's exposure is evened out first.
+# For domains that differ in lighting: each clip's exposure is normalised first.
 backbone = dict(
     type='Timm',
     name='resnet18.a1_in1k',

@@ -1,3 +1,3 @@
-# AdaBN with OSVM.
+# AdaBN, rejecting by the maximum softmax probability (OSVM).
 _base_ = 'source_only.py'
 method = dict(type='AdaBN')

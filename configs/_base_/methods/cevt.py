@@ -1,3 +1,3 @@
-# CEVT: unknown where the entropy passes the class's cut.
+# CEVT: rejects a clip whose entropy exceeds its class's threshold.
 method = dict(type='CEVT', streams=['joint'], head=dict(type='EntropyHead', std=0.001))
 scorer = dict(type='Margin', threshold=dict(type='constant'))

@@ -1,3 +1,3 @@
-# CNE joint: CrossMMD's network, scored by the joint stream's distance alone.
+# CNE joint: CrossMMD's network, scored by the joint stream's nearest-neighbour distance.
 _base_ = 'crossmmd.py'
 scorer = dict(type='CNE', streams=0)

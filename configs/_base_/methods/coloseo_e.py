@@ -1,4 +1,4 @@
-# COLOSEO-E: entropy, not a prototype, picks the target clips that teach the unknown class.
+# COLOSEO-E: entropy, not a prototype, chooses the target clips that are pseudo-labelled unknown.
 _base_ = 'coloseo.py'
 
 method = dict(reject='entropy')

@@ -1,4 +1,4 @@
-# COLOSEO without its cross loss.
+# COLOSEO without its cross-domain contrastive loss.
 _base_ = 'coloseo.py'
 
 method = dict(cross=0)

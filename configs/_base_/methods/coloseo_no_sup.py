@@ -1,4 +1,4 @@
-# COLOSEO without its sup loss.
+# COLOSEO without its supervised contrastive loss.
 _base_ = 'coloseo.py'
 
 method = dict(sup=0)

@@ -1,4 +1,4 @@
-# COLOSEO without its temp loss.
+# COLOSEO without its temporal loss.
 _base_ = 'coloseo.py'
 
 method = dict(temp=0)

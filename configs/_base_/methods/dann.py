@@ -1,3 +1,3 @@
-# DANN with OSVM.
+# DANN, rejecting by the maximum softmax probability (OSVM).
 _base_ = 'source_only.py'
 method = dict(type='DANN')

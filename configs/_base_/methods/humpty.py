@@ -1,3 +1,3 @@
-# Humpty: how well a graph autoencoder rebuilds SoftMax's feature map.
+# Humpty: a graph autoencoder's reconstruction error on SoftMax's feature map.
 _base_ = 'softmax.py'
 scorer = dict(type='Humpty')

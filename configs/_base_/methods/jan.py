@@ -1,3 +1,3 @@
-# JAN with OSVM.
+# JAN, rejecting by the maximum softmax probability (OSVM).
 _base_ = 'source_only.py'
 method = dict(type='JAN')

@@ -1,3 +1,3 @@
-# MCD with OSVM.
+# MCD, rejecting by the maximum softmax probability (OSVM).
 _base_ = 'source_only.py'
 method = dict(type='MCD')

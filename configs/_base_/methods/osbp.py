@@ -1,3 +1,3 @@
-# OSBP: unknown where its extra class wins.
+# OSBP: rejects a clip whose top class is the extra, unknown one.
 method = dict(type='OSBP', streams=['joint'], head=dict(type='ExtraClassHead'))
 scorer = dict(type='Margin', threshold=dict(type='constant'))

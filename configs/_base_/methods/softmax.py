@@ -1,3 +1,3 @@
-# SoftMax: cross-entropy on the joints, scored by the top probability.
+# SoftMax: cross-entropy on the joints, scored by the maximum probability.
 method = dict(streams=['joint'], head=dict(type='LinearHead'))
 scorer = dict(type='SoftMax')

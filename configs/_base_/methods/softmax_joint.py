@@ -1,3 +1,3 @@
-# SoftMax joint: CrossMMD's network, scored by the joint stream's top probability alone.
+# SoftMax joint: CrossMMD's network, scored by the joint stream's maximum probability alone.
 _base_ = 'crossmmd.py'
 scorer = dict(type='SoftMax', stream=0)

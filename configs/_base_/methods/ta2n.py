@@ -1,3 +1,3 @@
-# TA2N with OSVM.
+# TA2N, rejecting by the maximum softmax probability (OSVM).
 _base_ = 'source_only.py'
 method = dict(type='TA2N')

@@ -1,3 +1,3 @@
-# TA3N with OSVM.
+# TA3N, rejecting by the maximum softmax probability (OSVM).
 _base_ = 'source_only.py'
 method = dict(type='TA3N')

@@ -1,4 +1,4 @@
-# The default of `adapt`: a new network learns the target's neighbourhoods and orders in time.
+# The default of `adapt`: self-training on the target's cluster pseudo-labels and frame orders.
 method = dict(type='Neighbourhoods', streams=['joint'], head=dict(type='CosineHead'))
-# The source's spread says little of the target's, so the covariance is shrunk to almost a sphere.
+# The source's covariance says little of the target's, so it is shrunk to almost isotropic.
 scorer = dict(type='RootDistance', shrinkage=30)

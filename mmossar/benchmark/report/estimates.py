@@ -1,4 +1,4 @@
-"""Means over class splits, and paired differences between them."""
+"""Means and standard deviations over class splits, and paired differences."""
 
 import math
 import statistics
@@ -9,18 +9,18 @@ from scipy.special import stdtrit
 
 
 class Estimate(NamedTuple):
-    """A mean over ``splits`` values. It needs one of them, and its sample deviation needs two."""
+    """A mean over ``splits`` values. The mean needs one, and the sample deviation needs two."""
 
     mean: float | None
-    spread: float | None
+    sd: float | None
     splits: int
 
     @property
     def interval(self) -> tuple[float, float] | None:
         """Student's 95% confidence interval for the mean."""
-        if self.mean is None or self.spread is None:
+        if self.mean is None or self.sd is None:
             return None
-        half = float(stdtrit(self.splits - 1, 0.975)) * self.spread / math.sqrt(self.splits)
+        half = float(stdtrit(self.splits - 1, 0.975)) * self.sd / math.sqrt(self.splits)
         return self.mean - half, self.mean + half
 
 
@@ -35,6 +35,6 @@ def paired(ours: Mapping[str, float], theirs: Mapping[str, float]) -> Estimate:
 
     Example:
         >>> paired({'1': 81.0, '2': 93.0, '3': 72.0, '4': 5.0}, {'1': 80.0, '2': 90.0, '3': 70.0})
-        Estimate(mean=2.0, spread=1.0, splits=3)
+        Estimate(mean=2.0, sd=1.0, splits=3)
     """
     return estimate({split: ours[split] - theirs[split] for split in ours if split in theirs})

@@ -1,10 +1,10 @@
-"""The tables as LaTeX and as Markdown, in which every name stays text."""
+"""The tables as LaTeX and as Markdown, with every name escaped."""
 
 import re
 from collections.abc import Callable
 
 from mmossar.benchmark.report import tables
-from mmossar.benchmark.report.studies import Grid, differences
+from mmossar.benchmark.report.studies import Grid, varying_facts
 from mmossar.benchmark.report.tables import Entry, Table
 from mmossar.utils.text import markdown_table, one_line
 
@@ -48,7 +48,7 @@ def latex(grid: Grid) -> str:
             found = (
                 tables.means([each], grid.metrics),
                 tables.intervals(each, grid.metrics),
-                tables.mistakes(each, grid.metrics[0]),
+                tables.confusions(each, grid.metrics[0]),
             )
             parts += [_tex_table(f'{study}: {each.title}.', table) for table in found if table]
             # LaTeX holds only a few dozen tables that it has yet to place.
@@ -61,13 +61,13 @@ def markdown(grid: Grid) -> str:
     parts = []
     for study, comparisons in grid.studies.items():
         table = tables.means(comparisons, grid.metrics)
-        varying = differences(comparisons)[0]
-        shared = [f'{k}: {v}.' for k, v in comparisons[0].facts.items() if k not in varying]
+        varying = varying_facts(comparisons)[0]
+        common = [f'{k}: {v}.' for k, v in comparisons[0].facts.items() if k not in varying]
         header = [markdown_text(heading) for heading in table.header]
         rows = ([_entry(entry, markdown_text, '**{}**') for entry in row] for row in table.rows)
         parts += [
             f'## {markdown_text(study)}',
-            markdown_text(' '.join([*shared, f'{grid.progress(study)}.', table.caption])),
+            markdown_text(' '.join([*common, f'{grid.progress(study)}.', table.caption])),
             markdown_table(header, rows, table.labels),
             *map(markdown_text, table.notes),
         ]

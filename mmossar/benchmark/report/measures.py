@@ -1,4 +1,4 @@
-"""What the report keeps of each result: its metrics, and what its unknown classes pass for."""
+"""Each result's metrics, and the confusions of its unknown classes with known ones."""
 
 import math
 from typing import NamedTuple
@@ -24,7 +24,7 @@ class Confusion(NamedTuple):
 
 
 class Measure(NamedTuple):
-    """One cell's figures. ``metrics`` leaves out those that are undefined."""
+    """One cell's summary. ``metrics`` leaves out those that are undefined."""
 
     metrics: dict[str, float]
     confusions: list[Confusion]
@@ -47,10 +47,10 @@ def confusions(result: Result) -> list[Confusion]:
     unknown = result.labels < 0
     if unknown.all():
         return []
-    familiar = np.sort(result.scores[~unknown])
-    passed = unknown & (result.scores >= familiar[len(familiar) // 20])
+    known = np.sort(result.scores[~unknown])
+    accepted = unknown & (result.scores >= known[len(known) // 20])
     counts = np.zeros((len(result.names), len(result.names)), dtype=int)
-    np.add.at(counts, (result.actions[passed], result.classes[passed]), 1)
+    np.add.at(counts, (result.actions[accepted], result.classes[accepted]), 1)
     return [
         Confusion(
             unknown=result.names[action],

@@ -10,12 +10,11 @@ from typing import Any
 
 import jinja2
 import matplotlib.style
-from matplotlib.figure import Figure
 from tqdm import tqdm
 
 from mmossar import __version__
 from mmossar.benchmark.report import figures, tables
-from mmossar.benchmark.report.studies import Comparison, Grid, differences
+from mmossar.benchmark.report.studies import Comparison, Grid, varying_facts
 
 # Text stays text, for the browser's fonts. The salt makes one grid give one page, byte for byte.
 STYLE = {'svg.fonttype': 'none', 'svg.hashsalt': 'mmossar'}
@@ -48,38 +47,35 @@ def _study(grid: Grid, comparisons: Sequence[Comparison], drawn: figures.Maps) -
     # t-SNE takes seconds, so a study gets it once: in the first setting that has any result.
     mapped = next((each for each in comparisons if each.sample()), None)
     sections = []
-    for each, facts in zip(comparisons, differences(comparisons)):
-        plates = [*figures.comparison_plates(grid, each)]
+    for each, facts in zip(comparisons, varying_facts(comparisons)):
+        plots = [*figures.comparison_figures(grid, each)]
         if each is mapped and (maps := figures.feature_maps(grid, each, drawn)):
-            plates.append(maps)
+            plots.append(maps)
         sections.append(
             dict(
                 comparison=each,
                 label=' · '.join(facts.values()),
                 means=tables.means([each], grid.metrics),
                 intervals=tables.intervals(each, grid.metrics),
-                mistakes=tables.mistakes(each, lead),
-                plates=[_embedded(plate) for plate in plates],
+                confusions=tables.confusions(each, lead),
+                plots=[_embedded(each) for each in plots],
             )
         )
     return dict(
-        glance=tables.glance(comparisons, lead) if len(comparisons) > 1 else None,
-        plates=[_embedded(plate) for plate in figures.setting_radars(comparisons, lead)],
+        overview=tables.overview(comparisons, lead) if len(comparisons) > 1 else None,
+        plots=[_embedded(each) for each in figures.setting_radars(comparisons, lead)],
         sections=sections,
     )
 
 
-def _embedded(plate: figures.Plate) -> dict[str, Any]:
-    return dict(title=plate.title, caption=plate.caption, source=_data_url(plate.figure))
-
-
-def _data_url(figure: Figure) -> str:
+def _embedded(plot: figures.Plot) -> dict[str, str]:
     text = io.StringIO()
-    figure.savefig(text, format='svg', dpi=130, metadata=dict(Date=None))
+    plot.figure.savefig(text, format='svg', dpi=130, metadata=dict(Date=None))
     # Paths are most of the bytes, and a tenth of a point is finer than a screen.
     svg = re.sub(
         r'(?<=<path d=")[^"]+',
         lambda path: re.sub(r'(\.\d)\d*\s*', r'\1 ', path[0]),
         text.getvalue(),
     )
-    return f'data:image/svg+xml;base64,{base64.b64encode(svg.encode()).decode()}'
+    source = f'data:image/svg+xml;base64,{base64.b64encode(svg.encode()).decode()}'
+    return dict(title=plot.title, caption=plot.caption, source=source)

@@ -1,4 +1,4 @@
-"""The paper's figures, to stand beside measured ones."""
+"""The paper's published results, to compare with measured ones."""
 
 import csv
 import functools
@@ -22,7 +22,7 @@ class Published(NamedTuple):
 
 @functools.cache
 def published() -> dict[tuple[str, ...], Published]:
-    """Every published figure, by ``KEY``, in the names of the shipped fragments."""
+    """Every published result, by ``KEY``, in the names of the shipped fragments."""
     lines = Path(__file__).with_suffix('.csv').read_text(encoding='utf-8').splitlines()
     found = {}
     for row in csv.DictReader(line for line in lines if not line.startswith('#')):

@@ -57,7 +57,7 @@ def _summary(comparison: Comparison, row: Row, metric: Metric) -> dict[str, obje
         scorer=row.cells[0].scorer,
         metric=metric.name,
         mean=found.mean,
-        sd=found.spread,
+        sd=found.sd,
         splits=found.splits,
         complete=comparison.complete(row, metric),
         baseline=baseline and baseline.name,

@@ -1,4 +1,4 @@
-"""A grid's cells, sorted into what can be compared: studies, their comparisons, and rows."""
+"""A grid's cells, arranged for comparison: studies, their comparisons, and rows."""
 
 import functools
 import math
@@ -23,10 +23,10 @@ Key = TypeVar('Key', bound=Hashable)
 
 
 class Setting(NamedTuple):
-    """What the rows of one table share.
+    """The experimental setting that the rows of one table have in common.
 
     ``family`` is a split's name without its number. Splits of two families, such as '1' with 40
-    known classes and 'ten1' with 10, never share a mean.
+    known classes and 'ten1' with 10, are never averaged together.
     """
 
     dataset: str
@@ -56,29 +56,29 @@ class Row:
     def study(self) -> str:
         return self.cells[0].study
 
+    def values(self, metric: Metric) -> dict[Cell, float]:
+        """The metric in each cell where it is defined."""
+        name = metric.name
+        return {cell: m.metrics[name] for cell, m in self.measures.items() if name in m.metrics}
+
     def by_split(self, metric: Metric) -> dict[str, float]:
-        """The metric on each split where it is defined, averaged over seeds."""
-        defined = [cell for cell, found in self.measures.items() if metric.name in found.metrics]
-        return {
-            split: statistics.fmean(self.measures[cell].metrics[metric.name] for cell in seeds)
-            for split, seeds in grouped(defined, lambda cell: cell.split).items()
-        }
+        """The same on each split, averaged over seeds."""
+        values = self.values(metric)
+        splits = grouped(values, lambda cell: cell.split).items()
+        return {split: statistics.fmean(map(values.__getitem__, seeds)) for split, seeds in splits}
 
     @property
     def over_seeds(self) -> bool:
-        """Whether its seeds give its spread, for want of a second split."""
+        """Whether its replicates are seeds, because it has only one split."""
         return len({cell.split for cell in self.cells}) == 1 < len(self.cells)
 
-    def draws(self, metric: Metric) -> dict[str, float]:
+    def replicates(self, metric: Metric) -> dict[str, float]:
         if not self.over_seeds:
             return self.by_split(metric)
-        found = {
-            f'{c.split} {c.seed}': m.metrics.get(metric.name) for c, m in self.measures.items()
-        }
-        return {draw: value for draw, value in found.items() if value is not None}
+        return {cell.replicate: value for cell, value in self.values(metric).items()}
 
     def estimate(self, metric: Metric) -> Estimate:
-        return estimate(self.draws(metric))
+        return estimate(self.replicates(metric))
 
     @property
     def published(self) -> Published | None:
@@ -91,7 +91,7 @@ class Row:
 
 @dataclass
 class Comparison:
-    """The rows of one study in one setting, and the row that they are set against."""
+    """The rows of one study in one setting, and their baseline."""
 
     setting: Setting
     rows: list[Row]
@@ -110,7 +110,8 @@ class Comparison:
     def facts(self) -> dict[str, str]:
         """The setting, under column headings."""
         headings = 'Data set', 'Protocol', 'Condition', 'Backbone', 'Splits'
-        return dict(zip(headings, (*self.setting[:-1], span(self.splits, self.setting.family))))
+        splits = splits_label(self.splits, self.setting.family)
+        return dict(zip(headings, (*self.setting[:-1], splits)))
 
     def complete(self, row: Row, metric: Metric) -> bool:
         """Whether a row's mean is over every split and seed, and so can be ranked."""
@@ -118,7 +119,7 @@ class Comparison:
         return finished and row.by_split(metric).keys() >= set(self.splits)
 
     def best(self, metric: Metric) -> list[str]:
-        """The rows with the best complete mean, if they have any rival."""
+        """The rows with the best complete mean, unless all are tied."""
         means = {
             row.name: metric.sign * statistics.fmean(row.by_split(metric).values())
             for row in self.rows
@@ -130,30 +131,35 @@ class Comparison:
     def difference(self, row: Row, metric: Metric) -> Estimate | None:
         if self.baseline is None or row is self.baseline:
             return None
-        draws = Row.draws if row.over_seeds and self.baseline.over_seeds else Row.by_split
-        return paired(draws(row, metric), draws(self.baseline, metric))
+        replicates = Row.replicates if row.over_seeds and self.baseline.over_seeds else Row.by_split
+        return paired(replicates(row, metric), replicates(self.baseline, metric))
 
     def sample(self) -> dict[str, Cell]:
         """Each row's cell on one split and seed: the first that most rows have finished."""
         cells = [(row.name, cell) for row in self.rows for cell in row.measures]
-        draws = grouped(cells, lambda pair: (pair[1].split, pair[1].seed))
-        return max(map(dict, draws.values()), key=len) if draws else {}
+        replicates = grouped(cells, lambda pair: pair[1].replicate)
+        return max(map(dict, replicates.values()), key=len) if replicates else {}
 
-    def leaders(self, metric: Metric, most: int = 8) -> list[Row]:
+    @property
+    def sampled(self) -> str:
+        """The split and seed of ``sample``."""
+        return next(iter(self.sample().values())).replicate
+
+    def top_rows(self, metric: Metric, most: int = 8) -> list[Row]:
         """As many rows as a figure can hold, the baseline and the best, in the grid's order."""
 
         def rank(row: Row) -> tuple[bool, bool, float]:
             mean = metric.sign * (row.estimate(metric).mean or 0)
             return row is self.baseline, self.complete(row, metric), mean
 
-        begun = [row for row in self.rows if row.measures]
-        chosen = {row.name for row in sorted(begun, key=rank, reverse=True)[:most]}
-        return [row for row in begun if row.name in chosen]
+        started = [row for row in self.rows if row.measures]
+        chosen = {row.name for row in sorted(started, key=rank, reverse=True)[:most]}
+        return [row for row in started if row.name in chosen]
 
 
 @dataclass
 class Grid:
-    """A benchmark's folder, measured. The first metric leads summaries and picks rows to draw."""
+    """A benchmark's folder, measured. The first metric leads summaries and ranks the rows."""
 
     results: Results
     index: dict[Cell, Keys]
@@ -184,19 +190,19 @@ def row_name(cell: Cell) -> str:
     return cell.method if cell.scorer == OWN else f'{cell.method}+{cell.scorer}'
 
 
-def span(splits: Sequence[str], family: str) -> str:
-    """Name splits briefly.
+def splits_label(splits: Sequence[str], family: str) -> str:
+    """Abbreviate a list of splits.
 
     Example:
-        >>> span(['ten1', 'ten2', 'ten3'], 'ten'), span(['1', '3'], '')
+        >>> splits_label(['ten1', 'ten2', 'ten3'], 'ten'), splits_label(['1', '3'], '')
         ('ten1–3', '1, 3')
     """
     unbroken = set(splits) == {f'{family}{number + 1}' for number in range(len(splits))}
     return f'{family}1–{len(splits)}' if unbroken and len(splits) > 1 else ', '.join(splits)
 
 
-def differences(comparisons: Sequence[Comparison]) -> list[dict[str, str]]:
-    """For each comparison, the facts that not all of them share."""
+def varying_facts(comparisons: Sequence[Comparison]) -> list[dict[str, str]]:
+    """For each comparison, the parts of its setting that differ among them."""
     facts = [comparison.facts for comparison in comparisons]
     varying = [heading for heading in facts[0] if len({each[heading] for each in facts}) > 1]
     return [{heading: each[heading] for heading in varying} for each in facts]
@@ -215,11 +221,10 @@ def measure_grid(results: Results, baseline: str | None) -> Grid:
             f'{results.folder} has no results named {baseline!r}. '
             f'Choose --baseline among: {", ".join(names.values())}.'
         )
-    finished = {cell: keys for cell, keys in index.items() if results.result_file(keys).exists()}
-    if not finished:
+    if not (finished := results.finished()):
         raise InputError(
             f'{results.folder}: none of its {len(index):,} cells has finished. '
-            'Wait for `mmossar benchmark`, or run it again to go on.'
+            'Wait for `mmossar benchmark`, or run it again to resume.'
         )
     distinct = tqdm(dict.fromkeys(finished.values()), 'Measuring', leave=False, disable=None)
     by_keys = {keys: measure(results, keys) for keys in distinct}
@@ -245,11 +250,11 @@ def _spellings(baseline: str) -> tuple[str, str]:
 
 def _set_baselines(comparisons: Sequence[Comparison], baseline: str) -> None:
     """Use a comparison's own baseline row, or else another study's in the same setting."""
-    for alike in grouped(comparisons, lambda each: each.setting).values():
-        for comparison in alike:
+    for related in grouped(comparisons, lambda each: each.setting).values():
+        for comparison in related:
             candidates = (
                 row
-                for source in (comparison, *alike)
+                for source in (comparison, *related)
                 for spelling in _spellings(baseline)
                 for row in source.rows
                 if row.name.lower() == spelling

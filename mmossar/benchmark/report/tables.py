@@ -1,4 +1,4 @@
-"""The tables for reading, as plain text. HTML, LaTeX and Markdown each escape them."""
+"""The report's tables, as plain text. HTML, LaTeX and Markdown each escape them."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from mmossar.benchmark.report.measures import Confusion
 from mmossar.benchmark.report.published import CITATION
-from mmossar.benchmark.report.studies import Comparison, Row, differences
+from mmossar.benchmark.report.studies import Comparison, Row, varying_facts
 from mmossar.evaluation.catalogue import Metric
 
-MOST_CLASSES = 10
+MAX_CLASSES = 10
 NOTHING = '–'
 NOTES = {
     '†': 'Some splits or seeds are missing or undefined, so this figure is not comparable.',
@@ -52,7 +52,7 @@ def means(comparisons: Sequence[Comparison], metrics: Sequence[Metric]) -> Table
     papers = [paper for each in comparisons for row in each.rows if (paper := row.published)]
     printed = {name for paper in papers for name in paper.metrics}
     against = any(each.baseline for each in comparisons)
-    settings = differences(comparisons)
+    settings = varying_facts(comparisons)
 
     header = [*settings[0], 'Method', 'Cells']
     for metric in metrics:
@@ -91,39 +91,38 @@ def intervals(comparison: Comparison, metrics: Sequence[Metric]) -> Table | None
     return Table(_baselines([comparison]), ['Method', *map(_heading, metrics)], rows)
 
 
-def glance(comparisons: Sequence[Comparison], metric: Metric) -> Table:
+def overview(comparisons: Sequence[Comparison], metric: Metric) -> Table:
     """One metric's means, with a row for each method and a column for each setting."""
     columns = [
-        {row.name: _mean(each, row, metric, spread=False) for row in each.rows}
+        {row.name: _mean(each, row, metric, show_sd=False) for row in each.rows}
         for each in comparisons
     ]
     names = dict.fromkeys(name for column in columns for name in column)
     return Table(
         f'Measured {metric.title}, in per cent: the mean over splits, the best in bold.',
-        ['Method', *(' '.join(setting.values()) for setting in differences(comparisons))],
+        ['Method', *(' '.join(setting.values()) for setting in varying_facts(comparisons))],
         [[Entry(name), *(column.get(name, Entry('')) for column in columns)] for name in names],
     )
 
 
-def mistakes(comparison: Comparison, metric: Metric) -> Table | None:
-    """The unknown classes that are accepted most, and the known class each is taken for."""
+def confusions(comparison: Comparison, metric: Metric) -> Table | None:
+    """The most often accepted unknown classes, and the known class each is confused with."""
     sample = comparison.sample()
     columns = {
         row.name: {each.unknown: each for each in row.measures[sample[row.name]].confusions}
-        for row in comparison.leaders(metric)
+        for row in comparison.top_rows(metric)
         if row.name in sample
     }
-    shares: Counter[str] = Counter()
+    rates: Counter[str] = Counter()
     for column in columns.values():
-        shares.update({name: each.accepted / each.clips for name, each in column.items()})
-    if not shares:
+        rates.update({name: each.accepted / each.clips for name, each in column.items()})
+    if not rates:
         return None
-    worst = [name for name, _ in shares.most_common(MOST_CLASSES)]
-    cell = next(iter(sample.values()))
+    worst = [name for name, _ in rates.most_common(MAX_CLASSES)]
     return Table(
-        'The known class that an unknown one is most often taken for, and the share of its clips '
-        f'so taken, once 95% of known clips are accepted. Split {cell.split}, seed {cell.seed}: '
-        f'{len(worst)} of {len(shares)} unknown classes, the most accepted first.',
+        'The known class that an unknown one is most often taken for, and the fraction of its '
+        f'clips so taken, once 95% of known clips are accepted. {comparison.sampled}: '
+        f'{len(worst)} of {len(rates)} unknown classes, the most accepted first.',
         ['Unknown class', *columns],
         [[Entry(name), *(_taken(each.get(name)) for each in columns.values())] for name in worst],
     )
@@ -152,13 +151,13 @@ def _baselines(comparisons: Sequence[Comparison]) -> str:
     )
 
 
-def _mean(comparison: Comparison, row: Row, metric: Metric, spread: bool = True) -> Entry:
+def _mean(comparison: Comparison, row: Row, metric: Metric, show_sd: bool = True) -> Entry:
     found = row.estimate(metric)
     if found.mean is None:
         return Entry('undefined' if row.measures else 'missing', 'quiet')
     text = f'{found.mean:.1f}'
-    if spread and found.spread is not None:
-        text += f' ± {found.spread:.1f}'
+    if show_sd and found.sd is not None:
+        text += f' ± {found.sd:.1f}'
     if not comparison.complete(row, metric):
         return Entry(text, 'quiet', '†')
     return Entry(text, 'best' if row.name in comparison.best(metric) else '')
@@ -191,5 +190,5 @@ def _difference(comparison: Comparison, row: Row, metric: Metric) -> Entry:
 def _taken(confusion: Confusion | None) -> Entry:
     if confusion is None or confusion.known is None:
         return Entry(NOTHING, 'quiet')
-    share = confusion.taken / confusion.clips
-    return Entry(f'{confusion.known} {share:.0%}', 'words', shade=share)
+    rate = confusion.taken / confusion.clips
+    return Entry(f'{confusion.known} {rate:.0%}', 'words', shade=rate)

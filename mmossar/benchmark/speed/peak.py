@@ -1,4 +1,4 @@
-"""How much of this machine's arithmetic a model uses."""
+"""FLOP counts and the machine's peak throughput, for model FLOP utilisation."""
 
 import time
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""An outside model, named by import path, as the peer of a speed test."""
+"""A third-party model, named by import path, as a speed test's baseline: the peer."""
 
 import functools
 import importlib
@@ -15,7 +15,7 @@ from mmossar.utils.errors import InputError
 
 
 @contextmanager
-def _blaming(name: str, remedy: str) -> Iterator[None]:
+def _as_input_error(name: str, remedy: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # The peer is the user's own program: any fault in it is theirs.
@@ -31,7 +31,9 @@ class Peer(nn.Module):
 
     def forward(self, clips: Tensor) -> Tensor:
         shape = list(clips.shape)
-        with _blaming(self.name, f'It must turn [N, C, T, V, M] = {shape} into logits [N, K].'):
+        with _as_input_error(
+            self.name, f'It must turn [N, C, T, V, M] = {shape} into logits [N, K].'
+        ):
             output = self.model(clips)
             output = list(output.values()) if isinstance(output, Mapping) else output
             output = output[0] if isinstance(output, tuple | list) else output
@@ -55,11 +57,15 @@ def load_peer(name: str, arguments: Mapping[str, Any]) -> Peer:
         sys.path.insert(0, str(Path(module).resolve().parent))
         module = Path(module).stem
     sys.path.insert(0, str(Path.cwd()))
-    with _blaming(name, 'Check the names, and run from its folder or add that to PYTHONPATH.'):
+    with _as_input_error(
+        name, 'Check the names, and run from its folder or add that to PYTHONPATH.'
+    ):
         factory: Any = functools.reduce(
             getattr, attribute.split('.'), importlib.import_module(module)
         )
-    with _blaming(name, 'It must build a torch.nn.Module; give its arguments with --peer-args.'):
+    with _as_input_error(
+        name, 'It must build a torch.nn.Module; give its arguments with --peer-args.'
+    ):
         keywords = Config()
         keywords.merge_from_dict(dict(arguments))
         ready = isinstance(factory, nn.Module) and not arguments

@@ -31,8 +31,8 @@ from mmossar.structures import Batch
 CLASSES, TWO_PERSON_CLASSES = 60, 11
 
 
-class Side:
-    """One of the timed models. ``logits`` runs it on a transformed batch."""
+class TimedModel:
+    """A model under test. ``logits`` runs it on a transformed batch."""
 
     amp = False  # whether training is in bfloat16
 
@@ -73,7 +73,7 @@ class Side:
 
 
 def ntu_like_clips(folder: str, clips: int) -> Clips:
-    """Store random clips with NTU60's joints, range of lengths and share of two-person clips."""
+    """Store random clips with NTU60's joints, range of lengths and fraction of two-person clips."""
     rng = np.random.default_rng(0)
     people = 1 + (np.arange(clips) < round(clips * TWO_PERSON_CLASSES / CLASSES))
     lengths = rng.lognormal(np.log(80), 0.4, clips).clip(32, 300).astype(int)
@@ -110,17 +110,19 @@ def measure(
     torch.manual_seed(0)
     cfg = compose(backbones=backbone, methods='softmax', schedules='sgd')
     network = _recognizer(cfg).to(get_device())
-    sides = dict(ours=Side(network, lambda clips: network(clips).logits[:, 0]))
+    models = dict(ours=TimedModel(network, lambda clips: network(clips).logits[:, 0]))
     if peer is not None:
         peer.to(get_device())
-        sides['peer'] = Side(peer, lambda x: peer(x.poses.permute(0, 4, 2, 3, 1).contiguous()))
+        models['peer'] = TimedModel(
+            peer, lambda x: peer(x.poses.permute(0, 4, 2, 3, 1).contiguous())
+        )
 
     rounds: dict[str, list[float]] = defaultdict(list)
     dtypes = dict(train=torch.bfloat16 if amp else torch.float32, infer=torch.float32)
     rates = dict.fromkeys(dtypes.values(), 0.0)
     with (
         tempfile.TemporaryDirectory() as folder,
-        tqdm(desc='Timing', total=(1 + repeats) * len(sides), leave=False) as progress,
+        tqdm(desc='Timing', total=(1 + repeats) * len(models), leave=False) as progress,
         ExitStack() as stack,
     ):
         clips = ntu_like_clips(folder, batch)
@@ -129,22 +131,22 @@ def measure(
             return network.data_preprocessor.train()(clips.batch())['batch']
 
         loaded, peaks = load(), {}
-        rehearse = partial(sides['ours'].train, loaded, update=False)
-        counts = dict(train=flops(rehearse), infer=flops(partial(sides['ours'].infer, loaded)))
-        sides['ours'].amp = amp
+        dry_step = partial(models['ours'].train, loaded, update=False)
+        counts = dict(train=flops(dry_step), infer=flops(partial(models['ours'].infer, loaded)))
+        models['ours'].amp = amp
         stack.enter_context(compiled(network, compile))
-        compiling = seconds(rehearse) if compile else None
-        for name, side in sides.items():
-            peaks[name] = side.peak_bytes(loaded)
-            side.infer(loaded)
+        compiling = seconds(dry_step) if compile else None
+        for name, timed in models.items():
+            peaks[name] = timed.peak_bytes(loaded)
+            timed.infer(loaded)
             progress.update()
         for _ in range(repeats):
             rounds['load'].append(seconds(load))
             for dtype, rate in rates.items():
                 rates[dtype] = max(rate, matmul_peak(dtype, get_device()))
-            for name, side in sides.items():
-                rounds[f'{name}_train'].append(seconds(partial(side.train, loaded)))
-                rounds[f'{name}_infer'].append(seconds(partial(side.infer, loaded)))
+            for name, timed in models.items():
+                rounds[f'{name}_train'].append(seconds(partial(timed.train, loaded)))
+                rounds[f'{name}_infer'].append(seconds(partial(timed.infer, loaded)))
                 progress.update()
 
     figures = {
@@ -152,9 +154,9 @@ def measure(
             train_seconds=median(rounds[f'{name}_train']),
             infer_seconds=median(rounds[f'{name}_infer']),
             peak_bytes=peaks[name],
-            parameters=sum(parameter.numel() for parameter in side.model.parameters()),
+            parameters=sum(parameter.numel() for parameter in timed.model.parameters()),
         )
-        for name, side in sides.items()
+        for name, timed in models.items()
     }
     ours, theirs, loading = figures['ours'], figures.get('peer'), median(rounds['load'])
     ratios = dict(
