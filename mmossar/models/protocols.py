@@ -1,4 +1,4 @@
-"""Optional methods of a network's parts, which may be any ``nn.Module`` and so share no base."""
+"""Optional methods of a network's parts, which may be any ``nn.Module`` and so have no base."""
 
 from typing import Protocol, runtime_checkable
 

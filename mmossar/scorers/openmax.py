@@ -57,7 +57,7 @@ class OpenMax(Scorer):
     def fit(self, train: Outputs, labels: Tensor) -> None:
         logits = train.logits.mean(1).double()
         correct, classes = logits.argmax(1) == labels, logits.shape[1]
-        means, least = logits.new_zeros(classes, classes), logits.new_zeros(classes)
+        means, location = logits.new_zeros(classes, classes), logits.new_zeros(classes)
         # A class with no clip keeps a tail of one zero, which every clip exceeds.
         excess = logits.new_full((classes, min(self.tail, len(logits))), torch.nan)
         excess[:, 0] = 0
@@ -66,8 +66,8 @@ class OpenMax(Scorer):
             rows = logits[own & correct] if (own & correct).sum() >= 2 else logits[own]
             means[label] = rows.mean(0)
             tail = (rows - means[label]).norm(dim=1).topk(min(self.tail, len(rows))).values
-            least[label], excess[label, : len(tail)] = tail[-1], tail - tail[-1]
-        weibulls = torch.stack([least, *fit_weibull(shifted_log(excess))], 1)
+            location[label], excess[label, : len(tail)] = tail[-1], tail - tail[-1]
+        weibulls = torch.stack([location, *fit_weibull(shifted_log(excess))], 1)
         self.register_buffer('means', means.to(train.logits))
         self.register_buffer('weibulls', weibulls.to(train.logits))
 
@@ -75,9 +75,9 @@ class OpenMax(Scorer):
         logits = outputs.logits.mean(1)
         top = min(self.top, logits.shape[1])
         ranked, classes = logits.topk(logits.shape[1])
-        least, shape, log_scale = self.weibulls[classes[:, :top]].unbind(-1)
+        location, shape, log_scale = self.weibulls[classes[:, :top]].unbind(-1)
         distance = (logits[:, None] - self.means[classes[:, :top]]).norm(dim=-1)
-        power = shape * (shifted_log(distance - least) - log_scale)
+        power = shape * (shifted_log(distance - location) - log_scale)
         cdf = 1 - (-power.clamp(-50, 50).exp()).exp()
         taken = ranked[:, :top] * cdf * torch.arange(top, 0, -1).to(logits) / top
         revised = torch.cat([ranked[:, :top] - taken, ranked[:, top:]], 1)

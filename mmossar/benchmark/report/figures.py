@@ -41,7 +41,7 @@ def setting_radars(comparisons: Sequence[Comparison], metric: Metric) -> Iterato
         yield Plot('Across settings', caption, visualization.radars(values, spokes))
 
 
-def comparison_figures(grid: Grid, comparison: Comparison) -> Iterator[Plot]:
+def comparison_figures(grid: Grid, comparison: Comparison, drawn: Maps) -> Iterator[Plot]:
     rows, sample = comparison.top_rows(grid.metrics[0]), comparison.sample()
     colors = palette(row.name for row in rows)
     started = sum(bool(row.measures) for row in comparison.rows)
@@ -72,6 +72,11 @@ def comparison_figures(grid: Grid, comparison: Comparison) -> Iterator[Plot]:
         yield Plot('ROC, precision-recall and OSCR', where, visualization.curves(scored, colors))
         caption = f"Each scorer's own scale, higher for known. Each has unit area. {where}"
         yield Plot('Scores', caption, visualization.histograms(scored))
+
+    # t-SNE takes seconds, so a study gets it once: in the first setting that has any result.
+    first = next(filter(Comparison.sample, grid.studies[comparison.rows[0].study]), None)
+    if comparison is first and (maps := feature_maps(grid, comparison, drawn)):
+        yield maps
 
 
 def feature_maps(grid: Grid, comparison: Comparison, drawn: Maps) -> Plot | None:

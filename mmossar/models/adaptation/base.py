@@ -19,7 +19,7 @@ class SpanRecognizer(MultiStream):
     """
 
     adapts = True
-    least_spans = 1
+    min_spans = 1
     takes_losses = False
 
     def __init__(self, *, spans: int, **settings: Any) -> None:
@@ -28,8 +28,8 @@ class SpanRecognizer(MultiStream):
         name = type(self).__name__
         if len(self.streams) > 1:
             raise InputError(f'{name} takes one of `method.streams`. List only one.')
-        if spans < self.least_spans:
-            raise InputError(f'{name} needs `data.spans` of {self.least_spans} or more.')
+        if spans < self.min_spans:
+            raise InputError(f'{name} needs `data.spans` of {self.min_spans} or more.')
 
     @property
     def head(self) -> Any:

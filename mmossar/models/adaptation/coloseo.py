@@ -53,7 +53,7 @@ class COLOSEO(SpanRecognizer):
     """
 
     stages = 2
-    least_spans = 2
+    min_spans = 2
     head_type = ExtraClassHead
     has_idle_parameters = True
     prototypes: Tensor  # [K, D], unit length

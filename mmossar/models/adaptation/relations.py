@@ -37,7 +37,7 @@ class Relation(nn.Module):
 class TA2N(DANN):
     """DANN on multi-scale temporal relations, with one more discriminator for each scale."""
 
-    least_spans = 2
+    min_spans = 2
 
     def __init__(self, *, relation_reversal: float = 0.75, **settings: Any) -> None:
         super().__init__(**settings)
