@@ -16,6 +16,24 @@ def keypoints(layout, frames=12, people=1, label=0):
     return np.concatenate([poses, np.full_like(poses[..., :1], 0.9)], -1)
 
 
+def holistic(frames=12, label=0):
+    """MediaPipe Holistic's parts, each float32 [T, V, 4]. Only the body has visibilities."""
+    rng = np.random.default_rng(label)
+
+    def part(joints, centre, size, visibility=0):
+        points = centre + size * (
+            rng.uniform(-1, 1, (joints, 3)) + rng.normal(0, 0.05, (frames, joints, 3))
+        )
+        return np.float32(np.concatenate([points, np.full((frames, joints, 1), visibility)], -1))
+
+    return dict(
+        body=part(33, [0.5, 0.5, 0], 0.3, 0.9),
+        face=part(468, [0.5, 0.2, 0], 0.05),
+        left=part(21, [0.7, 0.5, 0], 0.05),
+        right=part(21, [0.3, 0.5, 0], 0.05),
+    )
+
+
 def by_frame(values):
     return [[pose for pose in frame if pose.any()] for frame in values.swapaxes(0, 1)]
 

@@ -64,7 +64,9 @@ def test_a_layer_joins_two_levels_whatever_the_bones():
     assert_array_equal(inward, outward.T / 2)
 
 
-@pytest.mark.parametrize('name', sorted(set(LAYOUTS.names()) - {'ntu25', 'frame'}))
+@pytest.mark.parametrize(
+    'name', [n for n in LAYOUTS.names() if n != 'ntu25' and 'left_hip' in Layout.of(n).joints]
+)
 def test_named_joints_fall_into_trunk_arms_and_legs(name):
     part = part_of(Layout.of(name))
     assert set(part.values()) == {0, 1, 2}

@@ -10,7 +10,7 @@ from mmossar.skeleton import Layout
 from mmossar.skeleton.convert import convert
 from mmossar.utils.errors import InputError
 
-BODIES = [name for name in LAYOUTS.names() if len(Layout.of(name).joints) > 1]
+BODIES = [name for name in LAYOUTS.names() if 'left_hip' in Layout.of(name).joints]
 ARMS = dict(joints=['neck', 'left_hand', 'right_hand'], parents=[0, 0, 0])
 
 
@@ -105,7 +105,7 @@ def test_a_conversion_keeps_the_length_of_a_named_bone_or_is_refused(source, tar
         elbow, wrist = (poses[layout.joints.index(f'left_{part}')] for part in ('elbow', 'wrist'))
         return np.linalg.norm((wrist - elbow)[: target.dims])
 
-    if source.dims == target.dims or source.name == 'mediapipe33':
+    if source.dims == target.dims or source.on_image:
         moved = convert(poses, source, target)
         assert forearm(moved, target) == pytest.approx(forearm(poses, source), 1e-5)
     else:

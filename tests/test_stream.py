@@ -91,7 +91,7 @@ def test_flush_answers_for_the_frames_since_the_last_answer(model):
 
 
 @pytest.mark.parametrize(
-    'frame', [np.ones((25, 3)), np.ones(34), np.ones((1, 1, 17, 2)), np.ones((17, 4)), 'pose']
+    'frame', [np.ones((25, 3)), np.ones(35), np.ones((1, 1, 17, 2)), np.ones((17, 4)), 'pose']
 )
 def test_a_bad_frame_is_refused_and_the_stream_goes_on(frame, model):
     stream = model.stream(window=2)

@@ -9,13 +9,12 @@ from numpy.typing import ArrayLike
 
 from mmossar.poses.clip import MAX_PEOPLE, Clip, check_layout, check_size
 from mmossar.poses.clips import to_clips
+from mmossar.poses.landmarks import is_mediapipe, layout_by_count, name_joints, split_rows
 from mmossar.poses.recording import Recording
 from mmossar.skeleton import Layout
 from mmossar.skeleton.names import layout_of_names
 from mmossar.utils.errors import InputError
 from mmossar.utils.text import natural_order
-
-MEDIAPIPE = 33  # joints
 
 
 def as_clip(array: ArrayLike, layout: Layout | str, name: str = 'clip') -> Clip:
@@ -36,7 +35,10 @@ def as_clip(array: ArrayLike, layout: Layout | str, name: str = 'clip') -> Clip:
 
 
 def as_recording(array: ArrayLike, layout: Layout, name: str) -> Recording:
-    """Take a user's keypoints [T, V, C] or [M, T, V, C], which must be in ``layout``."""
+    """Take a user's keypoints [T, V * C], [T, V, C] or [M, T, V, C].
+
+    They must be in ``layout``, unless the number of joints shows them to be MediaPipe's.
+    """
     try:
         values = numbers(array)
     except (TypeError, ValueError):
@@ -46,9 +48,11 @@ def as_recording(array: ArrayLike, layout: Layout, name: str) -> Recording:
         ) from None
     if values.shape == (0,):
         values = values.reshape(0, len(layout.joints), layout.dims or 3)
-    recording = from_array(name, values, layout.dims, layout)
-    check_layout(f'Clip {name}', recording.keypoints.shape, None, layout)
-    recording.layout = None
+    if values.ndim == 2 and is_flat(values.shape, layout):
+        values = unflatten(values, layout)
+    recording = from_array(name, values, None, layout)
+    if not recording.layout:
+        check_layout(f'Clip {name}', recording.keypoints.shape, None, layout)
     return recording
 
 
@@ -74,11 +78,14 @@ def from_array(
             '[people, frames, joints, values]: 2 or 3 coordinates, and a confidence if you have it.'
         )
     check_size(name, *(1, *values.shape)[-4:])
-    if expected and len(expected.joints) == values.shape[-2]:
-        dims = dims or expected.dims
+    if not dims and expected and len(expected.joints) == values.shape[-2]:
+        # MediaPipe's depth is negative for some joint, which no confidence is.
+        dims = 3 if is_mediapipe(expected) and (values[..., -1] < 0).any() else expected.dims
     keypoints, confidences = split_confidences(values if values.ndim == 4 else values[None], dims)
-    facts.setdefault('layout', layout_by_count(keypoints.shape[2], keypoints.shape[3], expected))
-    return Recording(name, keypoints, confidences, range(len(keypoints)), slotted=True, **facts)
+    tracks = range(len(keypoints))
+    return name_joints(
+        Recording(name, keypoints, confidences, tracks, slotted=True, **facts), expected
+    )
 
 
 def split_confidences(values: np.ndarray, dims: int | None) -> tuple[np.ndarray, np.ndarray | None]:
@@ -101,20 +108,16 @@ def layout_of_keys(
     return layout_by_count(len(keys), dims, expected), order
 
 
-def layout_by_count(joints: int, dims: int, expected: Layout | None) -> Layout | None:
-    """MediaPipe's layout for 33 unnamed joints. No other count belongs to one tool alone."""
-    if joints != MEDIAPIPE:
-        return None
-    layout = Layout.of('mediapipe33' if dims == 3 else 'mediapipe33_2d')
-    other = expected and len(expected.joints) == joints and expected.joints != layout.joints
-    return None if other else layout
-
-
 def unflatten(rows: np.ndarray, expected: Layout | None) -> np.ndarray:
-    """Turn rows [T, V * C], which hold one joint after another, into [T, V, C]."""
-    for joints in (len(expected.joints) if expected else MEDIAPIPE, MEDIAPIPE):
-        if rows.shape[1] / joints in (2, 3, 4):
-            return rows.reshape(len(rows), joints, rows.shape[1] // joints)
+    """Turn rows [T, V * C], which hold one joint after another, into [T, V, C].
+
+    The joints are those of ``expected`` if the length allows it, and otherwise MediaPipe's.
+    """
+    joints = len(expected.joints) if expected and not is_mediapipe(expected) else 0
+    if joints and rows.shape[1] / joints in (2, 3, 4):
+        return rows.reshape(len(rows), joints, rows.shape[1] // joints)
+    if (values := split_rows(rows)) is not None:
+        return values
     known = (
         f'the {len(expected.joints)} joints of {expected.name}' if expected else 'a known layout'
     )
@@ -122,3 +125,10 @@ def unflatten(rows: np.ndarray, expected: Layout | None) -> np.ndarray:
         f'a frame has {rows.shape[1]} numbers, which are not 2, 3 or 4 for each of {known}. '
         'Name the layout with --layout, and leave out other columns or give them titles.'
     )
+
+
+def is_flat(shape: tuple[int, ...], layout: Layout) -> bool:
+    """Whether the last axis of an array holds all the joints of a pose."""
+    width = shape[-1] if shape else 0
+    own = width / len(layout.joints) in (2, 3, 4)
+    return width > 4 and (own or split_rows(np.zeros((0, width))) is not None)

@@ -13,9 +13,17 @@ from mmossar.formats import read_frames, read_inputs
 from mmossar.formats.layouts import as_layout
 from mmossar.formats.reader import Columns
 from mmossar.poses.actors import trusted
-from mmossar.poses.arrays import as_recording, numbers, split_confidences
+from mmossar.poses.arrays import (
+    as_recording,
+    from_array,
+    is_flat,
+    numbers,
+    split_confidences,
+    unflatten,
+)
 from mmossar.poses.clip import MAX_PEOPLE, NO_FRAMES, Clip
 from mmossar.poses.clips import in_layout, to_clips, to_frames
+from mmossar.poses.landmarks import PARTS
 from mmossar.poses.people import require_body
 from mmossar.poses.recording import Recording
 from mmossar.skeleton import Layout
@@ -35,7 +43,9 @@ class Inputs:
         A lone array of four axes is a stack of clips if the model watches one person, and
         otherwise one clip of several people.
         """
-        lone = getattr(given, 'ndim', 0) in ((3,) if people == 1 else (3, 4))
+        shape = tuple(getattr(given, 'shape', ()))
+        axes = (2,) if is_flat(shape, self.stated) else (3,) if people == 1 else (3, 4)
+        lone = len(shape) in axes
         if lone or _is_path(given) or isinstance(given, Clip | Recording):
             given = [given]
         for source, stated in self._sources(_each(given, 'arrays, clips or paths')):
@@ -82,15 +92,22 @@ class Inputs:
             ) from None
         if not values.size:
             return np.zeros((0, len(self.target.joints), self.target.dims or 0), np.float32)
+        if values.ndim == 1 and is_flat(values.shape, self.stated):
+            values = unflatten(values[None], self.stated)
         people = values[None] if values.ndim == 2 else values
         if people.ndim != 3 or people.shape[2] not in (2, 3, 4) or len(people) > MAX_PEOPLE:
             raise InputError(
                 f'{what} has the shape {list(values.shape)}. Give [joints, values] or '
                 f'[people, joints, values], with {MAX_PEOPLE} people at most.'
             )
+        keypoints, confidences, own = *split_confidences(people, self.stated.dims), None
+        if people.shape[1] in PARTS:  # They may be MediaPipe's landmarks.
+            one = from_array(what, people[:, None], None, self.stated)
+            keypoints, own = one.keypoints[:, 0], one.layout
+            confidences = None if one.confidences is None else one.confidences[:, 0]
         # A copy, as the caller may reuse its buffer.
-        poses = trusted(*split_confidences(people, self.stated.dims)).copy()
-        return in_layout(poses, None, self.stated, self.target, what)
+        poses = trusted(keypoints, confidences).copy()
+        return in_layout(poses, own, self.stated, self.target, what)
 
 
 def _is_path(item: Any) -> bool:

@@ -10,6 +10,11 @@ KINECT, PIXELS = 'x y z', '-x -y'
 ARM = ('shoulder', 'elbow', 'wrist')
 LEG = ('hip', 'knee', 'ankle')
 FOOT = ('big_toe', 'small_toe', 'heel')
+FINGERS = [
+    f'{finger}{knuckle}'
+    for finger in ('thumb', 'forefinger', 'middle_finger', 'ring_finger', 'pinky_finger')
+    for knuckle in range(1, 5)
+]
 
 
 def _side(side: str, *parts: str) -> list[str]:
@@ -25,7 +30,7 @@ def _numbers(text: str) -> list[int]:
 
 
 def _reordered(layout: Layout, order: Sequence[int], root: str, name: str) -> Layout:
-    """The same bones with joint ``order[i]`` at place ``i``, hanging from ``root``."""
+    """The same bones with joint ``order[i]`` at index ``i``, hanging from ``root``."""
     parents = list(layout.parents)
     joint = below = layout.joints.index(root)
     while below != layout.root:
@@ -34,6 +39,23 @@ def _reordered(layout: Layout, order: Sequence[int], root: str, name: str) -> La
     return Layout(
         joints, [order.index(parents[old]) for old in order], dims=3, name=name, axes=KINECT
     )
+
+
+def _with_hands(joints: list[str], parents: list[int]) -> tuple[list[str], list[int]]:
+    """Add a left and a right hand, each at its wrist or, without one, at the first joint."""
+    for side in ('left', 'right'):
+        wrist = joints.index(f'{side}_wrist') if f'{side}_wrist' in joints else 0
+        parents = [*parents, wrist, *(len(joints) + up for up in hand21().parents[1:])]
+        joints = [*joints, *_side(side, 'hand_root', *FINGERS)]
+    return joints, parents
+
+
+def _of_mediapipe(name: str, joints: list[str], parents: list[int]) -> Layout:
+    return Layout(joints, parents, dims=3, name=name, axes='-x -y z', on_image=True)
+
+
+def _without_depth(layout: Layout) -> Layout:
+    return replace(layout, dims=2, name=f'{layout.name}_2d', axes=PIXELS, on_image=False)
 
 
 KINECT_LIMBS = [
@@ -138,7 +160,7 @@ def mediapipe33() -> Layout:
     parents = _numbers(
         '0 0 1 2 0 4 5 3 6 0 0 0 0 11 12 13 14 15 16 15 16 15 16 11 12 23 24 25 26 27 28 27 28'
     )
-    return Layout(joints, parents, dims=3, name='mediapipe33', axes='-x -y z', on_image=True)
+    return _of_mediapipe('mediapipe33', joints, parents)
 
 
 @LAYOUTS.register_module()
@@ -160,7 +182,45 @@ def h36m17() -> Layout:
 @LAYOUTS.register_module()
 def mediapipe33_2d() -> Layout:
     """MediaPipe Pose without its depth: 33 joints in 2-D."""
-    return replace(mediapipe33(), dims=2, name='mediapipe33_2d', axes=PIXELS, on_image=False)
+    return _without_depth(mediapipe33())
+
+
+@LAYOUTS.register_module()
+def hand21() -> Layout:
+    """MediaPipe Hands, a left or a right one: 21 joints in 3-D."""
+    parents = [at if at % 4 else 0 for at in range(len(FINGERS))]
+    return _of_mediapipe('hand21', ['wrist', *FINGERS], [0, *parents])
+
+
+@LAYOUTS.register_module()
+def hand21_2d() -> Layout:
+    """One hand without its depth: 21 joints in 2-D."""
+    return _without_depth(hand21())
+
+
+@LAYOUTS.register_module()
+def hands42() -> Layout:
+    """MediaPipe Hands, the left and then the right: 42 joints in 3-D."""
+    return _of_mediapipe('hands42', *_with_hands([], []))
+
+
+@LAYOUTS.register_module()
+def hands42_2d() -> Layout:
+    """Two hands without their depth: 42 joints in 2-D."""
+    return _without_depth(hands42())
+
+
+@LAYOUTS.register_module()
+def holistic75() -> Layout:
+    """MediaPipe Holistic's body, left hand and right hand: 75 joints in 3-D."""
+    body = mediapipe33()
+    return _of_mediapipe('holistic75', *_with_hands([*body.joints], [*body.parents]))
+
+
+@LAYOUTS.register_module()
+def holistic75_2d() -> Layout:
+    """Holistic's body and hands without their depth: 75 joints in 2-D."""
+    return _without_depth(holistic75())
 
 
 @LAYOUTS.register_module()
@@ -186,14 +246,7 @@ def wholebody133() -> Layout:
     joints = [*body.joints, *_side('left', *FOOT), *_side('right', *FOOT)]
     joints += [f'face_{point}' for point in range(68)]
     parents = [*body.parents, *[15] * 3, *[16] * 3, *[0] * 68]
-    for side in ('left', 'right'):
-        palm = len(joints)
-        joints.append(f'{side}_hand_root')
-        parents.append(joints.index(f'{side}_wrist'))
-        for finger in ('thumb', 'forefinger', 'middle_finger', 'ring_finger', 'pinky_finger'):
-            parents += [palm, *range(len(joints), len(joints) + 3)]
-            joints += [f'{side}_{finger}{knuckle}' for knuckle in range(1, 5)]
-    return Layout(joints, parents, dims=2, name='wholebody133', axes=PIXELS)
+    return Layout(*_with_hands(joints, parents), dims=2, name='wholebody133', axes=PIXELS)
 
 
 @LAYOUTS.register_module()

@@ -18,7 +18,17 @@ SYNONYMS = dict(
     shoulder_center='neck',
     spine_base='pelvis',
     spine_mid='spine',
-)
+) | {  # MediaPipe's names for the knuckles
+    f'{theirs}_{knuckle}': f'{ours}{number}'
+    for theirs, ours, knuckles in [
+        ('thumb', 'thumb', 'cmc mcp ip tip'),
+        ('index_finger', 'forefinger', 'mcp pip dip tip'),
+        ('middle_finger', 'middle_finger', 'mcp pip dip tip'),
+        ('ring_finger', 'ring_finger', 'mcp pip dip tip'),
+        ('pinky', 'pinky_finger', 'mcp pip dip tip'),
+    ]
+    for number, knuckle in enumerate(knuckles.split(), 1)
+}
 # Names that mean another joint in the skeleton that has the key among its joints.
 DIALECTS = dict(
     thorax=dict(
@@ -59,6 +69,8 @@ def layout_of_names(names: tuple[str, ...], dims: int) -> tuple[Layout, tuple[in
     joints = [plain_name(name) for name in names]
     for dialect in [DIALECTS[mark] for mark in DIALECTS if mark in joints]:
         joints = [dialect.get(joint, joint) for joint in joints]
+    if {'left_thumb1', 'right_thumb1'} <= {*joints} and len(joints) == 42:  # Two hands, no arms.
+        joints = [joint.replace('_wrist', '_hand_root') for joint in joints]
     closest = max(
         map(Layout.of, LAYOUTS.names()),
         key=lambda known: (
