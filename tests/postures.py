@@ -53,7 +53,7 @@ def nobody(frames):
 
 
 def make_model(labels=LABELS, layout='coco17', coords=2, people=1, window=32):
-    settings = dict(layout=layout, coords=coords, people=people, window=window)
+    settings = dict(layout=layout, coords=coords, people=people, window=window, upright=[-1, 1])
     manifest = checked(dict(labels=labels, threshold=THRESHOLD, accept=0.95, **settings))
     joints = len(Layout.of(layout).joints)
     known = np.stack([posture(k, joints, coords).ravel() for k in range(len(labels))], 1)

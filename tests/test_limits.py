@@ -257,12 +257,12 @@ def test_a_long_array_is_not_walked_for_frames_that_it_only_announces(tmp_path):
 @pytest.mark.filterwarnings('error')
 def test_enormous_numbers_are_read_without_overflow(tmp_path):
     values = keypoints('coco17', people=2)
-    values[0, 3, 5, 0] = 1e38
+    values[0, 3, :, 0] *= 1e37
     (tmp_path / 'a.csv').write_text('frame,x1,y1,x2,y2\n1e30,1,2,3,4\n2e30,1,2,3,4\n')
 
     (clip,) = read_clips(write_mmpose(tmp_path / 'a', by_frame(values)))
 
-    assert clip.poses.max() == np.float32(1e38)
+    assert clip.poses.max() == values.max() > 1e37
     assert next(read_clips(tmp_path / 'a.csv')).poses.shape == (1, 2, 2, 2)
 
 

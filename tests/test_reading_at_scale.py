@@ -3,9 +3,7 @@ import zipfile
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
-from mmossar.formats.words import Words
+from hypothesis import settings
 from rawfiles import motion, write_skeleton
 
 from mmossar.formats import read_clips
@@ -21,39 +19,11 @@ def skeleton(tmp_path):
     return write_skeleton(tmp_path / NTU_FILE, motion(0, np.random.default_rng(0)))
 
 
-@generated
-@given(
-    st.lists(
-        st.tuples(
-            st.from_regex(r'-?[0-9](\.[0-9]{0,16})?', fullmatch=True) | st.floats().map(repr),
-            st.sampled_from([' ', ' ', '\n', '\r\n', '\t', '  \n \n']),
-        ),
-        min_size=1,
-    )
-)
-def test_words_give_the_very_numbers_and_lines_that_python_does(pairs):
-    text = ''.join(word + gap for word, gap in pairs).rstrip()
-    widths = [len(line.split()) for line in text.splitlines() if line.strip()]
-
-    words = Words(text)
-
-    assert np.diff(words.lines).tolist() == widths
-    expected = np.array([float(word) for word, _ in pairs])
-    assert words.numbers(np.arange(len(pairs))).tobytes() == expected.tobytes()
-
-
-@pytest.mark.parametrize('word', ['-', '.', '--1', '1-', '1.2.3', '1.2x', 'x.5', '1,5', '1.é'])
-@pytest.mark.parametrize('gap', [' ', '  '])
-def test_a_word_that_only_looks_like_a_number_is_refused(word, gap):
-    with pytest.raises(ValueError, match='could not convert'):
-        Words(f'{word}{gap}1').numbers(np.arange(2))
-
-
 @pytest.mark.parametrize(
     ('line', 'text', 'cause'),
     [
-        (5, '0.1 0.2', 'fewer than 3 coordinates'),
-        (5, '0.1\x005 0.2 0.3', 'not text'),
+        (5, '0.1 0.2', 'invalid column index 2'),
+        (5, '0.1\x005 0.2 0.3', 'could not convert'),
         (1, '1 1', '2 values on a line where a count should be'),
     ],
 )

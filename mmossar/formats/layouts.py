@@ -41,7 +41,9 @@ def as_layout(layout: LayoutLike) -> Layout:
         raise InputError(f'{file} is too large for a layout. Give a list of joints and parents.')
     with explained(None, file):
         fields = _json(file) if file.name.lower().endswith('.json') else _table(file)
-        return Layout(**fields)
+        if (own := Layout(**fields)).axes != fields.get('axes'):
+            raise InputError(f'it has dims {own.dims}, but other axes. Name each coordinate once.')
+        return own
 
 
 def _json(file: File) -> dict[str, Any]:

@@ -59,10 +59,13 @@ def cut(pieces: Iterable[Recording], intervals: Sequence[Interval]) -> list[list
     for interval, own in zip(intervals, parts):
         if interval.track is not None:
             _check_track(piece, interval, tracks)
-        if not own:
-            length = f'{last:.6g} seconds' if interval.in_seconds else f'{end:,} frames'
+        length, unit = (round(last, 3), 'seconds') if interval.in_seconds else (end, 'frames')
+        # A tool may leave out the last frames, but hardly over half of an interval.
+        late = (interval.stop or 0) > length + (length - interval.start)
+        if late or not own:
+            cause = 'long before the end of' if own else 'and has no frame in'
             raise InputError(
-                f'{piece.name} ends after {length}, and has no frame in {interval}. '
+                f'{piece.name} ends after {length:,.12g} {unit}, {cause} {interval}. '
                 'Correct the interval, or its unit: frames or seconds.'
             )
     return parts

@@ -56,7 +56,7 @@ class Layout:
         if self.dims not in (2, 3, None):
             raise InputError(f'Layout {self.name}: dims is {self.dims!r}. Give 2, 3 or None.')
         letters = sorted(axis.removeprefix('-') for axis in str(self.axes).split())
-        if self.axes is not None and letters != list('xyz'[: self.dims or max(len(letters), 2)]):
+        if self.axes is not None and ''.join(letters) not in ('xy', 'xyz'):
             raise InputError(
                 f'Layout {self.name}: axes is {self.axes!r}. Name each coordinate once, the one '
                 "that points up second, as in 'x y z', 'x z -y' or '-x -y'."
@@ -64,7 +64,9 @@ class Layout:
         parents = self._rooted(self.parents)
         pairs = self._paired(self.pairs) or _pairs(joints)
         tree = self._rooted(self.tree) if len(self.tree) else parents
-        clean = dict(joints=joints, parents=parents, pairs=pairs, tree=tree)
+        # A layout that was given other ``dims`` no longer has its axes.
+        axes = self.axes if self.dims in (None, len(letters)) else None
+        clean = dict(joints=joints, parents=parents, pairs=pairs, tree=tree, axes=axes)
         for key, value in clean.items():
             object.__setattr__(self, key, value)
 
