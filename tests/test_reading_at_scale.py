@@ -8,6 +8,7 @@ from rawfiles import motion, write_skeleton
 
 from mmossar.formats import read_clips
 from mmossar.formats.discovery import find_files
+from mmossar.formats.reader import Hints
 from mmossar.utils.errors import InputError
 
 NTU_FILE = 'S001C001P001R001A001.skeleton'
@@ -43,7 +44,7 @@ def test_a_member_is_read_without_the_listing_and_its_checksum_holds(skeleton, t
         archive.writestr('README.txt', 'About')
         with archive.open(f'données/{NTU_FILE}', 'w', force_zip64=True) as member:
             member.write(skeleton.read_bytes())
-    (((_, [file]),), _) = find_files([path])
+    (((_, [file]),), _) = find_files([path], Hints())
     content = path.read_bytes()
     path.write_bytes(content[: content.index(b'PK\1\2')])
 

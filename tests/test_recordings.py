@@ -105,7 +105,7 @@ def test_a_long_recording_that_is_out_of_order_is_a_clip_but_no_timeline():
     pieces = list(in_pieces(detected(PAIR), 10))[::-1]
 
     assert_array_equal(clip_of(pieces).poses, PAIR)
-    with pytest.raises(InputError, match='frame 20 after frame 39.*Sort it'):
+    with pytest.raises(InputError, match=r'frame 20 after frame 39.*Sort it'):
         list(to_frames(pieces, COCO))
 
 
