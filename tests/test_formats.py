@@ -426,8 +426,8 @@ def test_a_pickle_cannot_refill_an_array(tmp_path):
     ('content', 'cause'),
     [
         (3, 'neither a dict nor a list'),
-        (dict(weights=1), "no 'annotations'"),
-        ([dict(frame_dir='a')], "no 'keypoint'"),
+        (dict(weights=1), 'missing required field `annotations`'),
+        ([dict(frame_dir='a')], 'missing required field `keypoint`'),
     ],
 )
 def test_another_kind_of_pickle_is_refused(tmp_path, content, cause):

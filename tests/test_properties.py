@@ -1,5 +1,6 @@
 """What holds for any input, of every registered reader, transform, stream and metric."""
 
+import json
 import pickle
 import shutil
 from dataclasses import replace
@@ -83,6 +84,41 @@ def test_a_damaged_file_gives_clean_clips_or_is_refused_by_name(name, tmp_path):
             assert clip.skip or clip.poses.any((0, 2, 3)).all()
 
     check()
+
+
+def misshapen(value, others):
+    """Copies of nested lists and dicts, each with one part left out or of another type."""
+    yield from others
+    if isinstance(value, dict):
+        for key in value:
+            yield {other: value[other] for other in value if other != key}
+            yield from (value | {key: new} for new in misshapen(value[key], others))
+    elif isinstance(value, list) and value:
+        yield from ([new, *value[1:]] for new in misshapen(value[0], others))
+
+
+@pytest.mark.parametrize('name', READERS.names())
+def test_content_of_another_shape_is_read_or_refused_by_name(name, tmp_path):
+    path, others = small_file(name, tmp_path), [None, 1, 'a', [], [None], dict(a=1)]
+    if path.suffix == '.json':
+        contents = (json.dumps(c).encode() for c in misshapen(json.loads(path.read_text()), others))
+    elif name == 'MMAction':
+        (entry,) = pickle.loads(path.read_bytes())
+        entry |= dict(keypoint_score=entry['keypoint'][..., 0], img_shape=(4, 5), label=1)
+        whole = dict(split=dict(train=['a']), annotations=[entry])
+        contents = map(pickle.dumps, misshapen(whole, [*others, np.ones(3)]))
+    else:
+        pytest.skip('The format has no nested content.')
+
+    refusals = []
+    for content in contents:
+        path.write_bytes(content)
+        try:
+            list(read_clips(tmp_path, layout=Layout.of('coco17')))
+        except InputError as error:
+            refusals.append(str(error))
+
+    assert refusals and all(str(tmp_path) in message for message in refusals)
 
 
 @pytest.mark.parametrize('name', FORMATS)

@@ -2,7 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from typing import Any
 
+import msgspec
 import numpy as np
 
 from mmossar.formats.reader import Reader, progress
@@ -13,6 +15,22 @@ from mmossar.poses.recording import Recording
 from mmossar.utils.registry import READERS
 
 MIN_SCORE = 0.01
+
+
+class _Annotation(msgspec.Struct):
+    keypoint: Any
+    keypoint_score: Any = None
+    frame_dir: Any = None
+    filename: Any = None
+    img_shape: Any = None
+    label: Any = None
+    subject: Any = None
+    view: Any = None
+
+
+class _File(msgspec.Struct):
+    annotations: list[dict[Any, Any]]
+    split: dict[Any, Any] = {}
 
 
 @READERS.register_module()
@@ -33,27 +51,46 @@ class MMAction(Reader):
             content = dict(annotations=content)
         if not isinstance(content, dict):
             raise ValueError('it holds neither a dict nor a list of annotations')
+        content = msgspec.convert(content, _File)
         subsets = defaultdict(list)
-        for subset, names in content.get('split', {}).items():
+        for subset, names in content.split.items():
+            if not np.iterable(names):
+                raise ValueError(f'its split {subset} is not a list of names')
             for name in dict.fromkeys(map(str, names)):
                 subsets[name].append(str(subset))
-        for entry in progress(content['annotations']):
-            name = str(entry['filename'] if 'filename' in entry else entry['frame_dir'])
-            poses, scores = np.asarray(entry['keypoint']), entry.get('keypoint_score')
-            facts, size = ntu.describe(name), entry.get('img_shape')
+        for fields in progress(content.annotations):
+            entry = msgspec.convert(fields, _Annotation)
+            if entry.filename is None and entry.frame_dir is None:
+                raise ValueError("an annotation has no 'frame_dir'")
+            name = str(entry.frame_dir if entry.filename is None else entry.filename)
+            poses, facts = _numbers(entry.keypoint), ntu.describe(name)
             yield Recording(
                 name,
                 poses,
-                None if scores is None else np.asarray(scores),
-                image_size=None if size is None else (int(size[1]), int(size[0])),
+                None if entry.keypoint_score is None else _numbers(entry.keypoint_score),
+                image_size=_image_size(entry.img_shape),
                 rule=_confident,
-                label=entry.get('label'),
-                subject=entry.get('subject', facts.get('subject')),
-                view=entry.get('view', facts.get('view')),
+                label=entry.label,
+                subject=facts.get('subject') if entry.subject is None else entry.subject,
+                view=facts.get('view') if entry.view is None else entry.view,
                 subsets=tuple(subsets.get(name, ())) if subsets else facts.get('subsets', ()),
                 layout='ntu25' if facts and poses.shape[2:] == (ntu.JOINTS, 3) else None,
                 skip=facts.get('skip'),
             )
+
+
+def _numbers(values: Any) -> np.ndarray:
+    array = np.asarray(values)
+    try:
+        return array if array.dtype.kind in 'biuf' else array.astype(np.float64)
+    except TypeError:
+        raise ValueError('an annotation has something other than numbers in an array') from None
+
+
+def _image_size(shape: Any) -> tuple[int, int] | None:
+    """The width and the height, if the shape gives them."""
+    sizes = _numbers(shape).ravel()[:2]
+    return (int(sizes[1]), int(sizes[0])) if np.isfinite(sizes).sum() == 2 else None
 
 
 def _confident(recording: Recording) -> np.ndarray:

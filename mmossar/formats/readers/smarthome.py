@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+import msgspec
 import numpy as np
 
 from mmossar.formats.reader import Reader
@@ -26,6 +27,14 @@ CLASSES = {
 SPELLING = {label.lower(): label for label in CLASSES}
 
 
+class _Detection(msgspec.Struct):
+    pose3d: list[float | None]
+
+
+class _File(msgspec.Struct):
+    frames: list[list[_Detection]]
+
+
 @READERS.register_module()
 class Smarthome(Reader):
     """Toyota Smarthome's JSON poses, with a neck and a pelvis added."""
@@ -42,8 +51,8 @@ class Smarthome(Reader):
             for protocol, cameras in TRAINING_CAMERAS.items()
             if camera in cameras or camera == TEST_CAMERA
         }
-        frames = parse_json(file.content())['frames']
-        rows = [person['pose3d'] for frame in frames for person in frame]
+        frames = parse_json(file.content(), _File).frames
+        rows = [person.pose3d for frame in frames for person in frame]
         if sizes := set(map(len, rows)) - {3 * JOINTS}:
             raise ValueError(
                 f'a pose3d has {min(sizes)} numbers, not 3 for each of {JOINTS} joints'

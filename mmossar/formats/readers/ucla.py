@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+import msgspec
+
 from mmossar.formats.reader import Reader
 from mmossar.formats.readers.utd import one_person
 from mmossar.formats.safe.bounded import parse_json
@@ -11,6 +13,10 @@ from mmossar.poses.recording import Recording, as_recorded
 from mmossar.utils.registry import READERS
 
 ACTIONS = (1, 2, 3, 4, 5, 6, 8, 9, 11, 12)
+
+
+class _File(msgspec.Struct):
+    skeletons: list[list[list[float | None]]]
 
 
 @READERS.register_module()
@@ -24,7 +30,7 @@ class UCLA(Reader):
         action, subject, trial, camera = map(int, self.groups(file))
         if action not in ACTIONS:
             raise ValueError(f'its name has action {action}, and the actions are {ACTIONS}')
-        poses = one_person(parse_json(file.content())['skeletons'])
+        poses = one_person(parse_json(file.content(), _File).skeletons)
         # For these two actions, camera 2's files repeat camera 3's, which are the test clips.
         unfit = (action in (2, 3) and camera == 2) or poses.shape[1] == 1
         yield Recording(

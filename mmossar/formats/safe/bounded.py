@@ -5,12 +5,14 @@ import json
 import math
 import pickle
 import struct
+import sys
 import tokenize
 import warnings
 import zipfile
 import zlib
 from typing import IO, Any, NamedTuple
 
+import msgspec
 import numpy as np
 from numpy.lib import format as npy
 
@@ -143,7 +145,16 @@ def read_array(stream: IO[bytes], size: int) -> np.ndarray:
     stream.seek(0)
     array_header(stream, size)
     stream.seek(0)
-    return npy.read_array(stream, allow_pickle=False)
+    return check_text(npy.read_array(stream, allow_pickle=False))
+
+
+def check_text(array: np.ndarray) -> np.ndarray:
+    """Refuse an array of text that Python could not make strings of."""
+    if array.dtype.kind == 'U':
+        codes = np.frombuffer(array.tobytes(), f'{array.dtype.byteorder}u4')
+        if codes.max(initial=0) > sys.maxunicode:
+            raise ValueError('its text is not Unicode')
+    return array
 
 
 def check_items(count: int) -> None:
@@ -154,7 +165,8 @@ def check_items(count: int) -> None:
         )
 
 
-def parse_json(content: bytes) -> Any:
+def parse_json(content: bytes, schema: Any = Any) -> Any:
+    """Parse JSON into a msgspec type. Python's parser does it, because it takes NaN."""
     if len(content) > MAX_ITEMS:
         check_items(sum(map(content.count, b',[{')))
-    return json.loads(content)
+    return msgspec.convert(json.loads(content), schema)

@@ -14,7 +14,7 @@ from typing import IO, Any, ClassVar
 
 import numpy as np
 
-from mmossar.formats.safe.bounded import ExpansionBudget
+from mmossar.formats.safe.bounded import ExpansionBudget, check_text
 from mmossar.utils.errors import InputError
 
 
@@ -40,10 +40,11 @@ class _Array(np.ndarray):
             raise ValueError('it fills one array twice')
         _, shape, dtype, fortran, data = state
         super().__setstate__((1, shape, _plain(dtype), fortran, data))
+        check_text(self)
 
 
 def _from_buffer(data: bytes, dtype: _DType, shape: tuple, order: Any, axes: Any = None) -> Any:
-    array = np.frombuffer(data, _plain(dtype)).view(_Array)
+    array = check_text(np.frombuffer(data, _plain(dtype))).view(_Array)
     if order == 'K':  # NumPy 2.3 and later keep the memory order of a transposed array.
         return array.reshape(shape).transpose(axes)
     return array.reshape(shape, order=order)
