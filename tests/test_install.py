@@ -16,15 +16,17 @@ from mmossar.utils.extras import full_install
 
 LIGHT = """
 import sys
+from importlib.machinery import PathFinder
 
 ALLOWED = {*sys.stdlib_module_names, 'mmossar', 'numpy', 'onnxruntime', 'msgspec', 'ijson'}
 
-class Light:
-    def find_spec(name, *_):
-        if name.partition('.')[0] not in ALLOWED and not name.startswith('_sysconfigdata'):
-            raise ModuleNotFoundError(f'No module named {name!r}', name=name)
+class Light(PathFinder):
+    @classmethod
+    def find_spec(cls, name, *rest):
+        if name.partition('.')[0] in ALLOWED or name.startswith('_sysconfigdata'):
+            return super().find_spec(name, *rest)
 
-sys.meta_path.insert(0, Light)
+sys.meta_path[sys.meta_path.index(PathFinder)] = Light
 """
 
 COMMANDS = """
@@ -65,7 +67,8 @@ def test_the_light_install_predicts_streams_and_makes_timelines(folder):
 
 
 def test_the_light_install_reads_every_format_that_needs_no_extra(folder):
-    commands = []
+    many = write_clips(folder / 'many', {index: act(0, 3) for index in range(600)})[0].parent
+    commands = [['predict', 'model', str(many)]]
     for name, (layout, write) in WRITERS.items():
         make_model(layout=layout, coords=Layout.of(layout).dims or 2).save(folder / f'{name}.model')
         path = write(folder / name / 'clip', by_frame(keypoints(layout)))
