@@ -260,7 +260,7 @@ def test_the_subset_held_needs_a_known_clip(config, tmp_path):
 
 
 def test_adabn_needs_two_rows(config):
-    with pytest.raises(InputError, match='one clip in one span'):
+    with pytest.raises(InputError, match='one clip in one segment'):
         train(config('adabn', options={'data.spans': 1, 'batch_size': 1}))
 
 
