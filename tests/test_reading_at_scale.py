@@ -23,9 +23,10 @@ def skeleton(tmp_path):
 @pytest.mark.parametrize(
     ('line', 'text', 'cause'),
     [
-        (5, '0.1 0.2', 'invalid column index 2'),
+        (5, '0.1 0.2', 'fewer than 3 coordinates'),
         (5, '0.1\x005 0.2 0.3', 'could not convert'),
-        (1, '1 1', '2 values on a line where a count should be'),
+        (5, '0,1 0,2 0,3', 'could not convert'),
+        (1, '1 1', 'other values on a line where a count should be'),
     ],
 )
 def test_a_damaged_line_never_shifts_ntus_columns(skeleton, line, text, cause):

@@ -50,19 +50,22 @@ class File(NamedTuple):
             return stream.read(self.size if self.member else -1)  # Its archive may understate it.
 
     def text(self) -> str:
-        content = self.content()
-        return content.decode(json.detect_encoding(content))
+        return decoded(self.content())
 
     def head(self) -> str:
         """The start of its text, as far as that can be read."""
         return _head(self)
 
 
+def decoded(content: bytes, errors: str = 'strict') -> str:
+    return content.decode(json.detect_encoding(content), errors)
+
+
 @functools.lru_cache(maxsize=1)
 def _head(file: File) -> str:
     with file.open() as stream:
         content = stream.read(HEAD)
-    return content.decode(json.detect_encoding(content), 'replace')
+    return decoded(content, 'replace')
 
 
 def walk(source: str | Path) -> Iterator[File]:

@@ -22,8 +22,10 @@ class Actors(NamedTuple):
     dropped: int = 0
 
 
-def trusted(keypoints: np.ndarray, confidences: np.ndarray | None) -> np.ndarray:
-    """Zero the joints of [..., V, C] that are not finite, or doubtful.
+def trusted(
+    keypoints: np.ndarray, confidences: np.ndarray | None, outliers: bool = True
+) -> np.ndarray:
+    """Zero the joints of [..., V, C] that are not finite, doubtful, or outliers.
 
     The result is float32, unless the poses are far from the origin.
     """
@@ -31,7 +33,7 @@ def trusted(keypoints: np.ndarray, confidences: np.ndarray | None) -> np.ndarray
     if confidences is not None:
         doubtful = confidences.astype(np.float32) < np.float32(MIN_CONFIDENCE)
         poses = np.where(doubtful[..., None], 0, poses)
-    poses = drop_outliers(poses)
+    poses = drop_outliers(poses) if outliers else poses
     if keypoints.dtype != np.float32 and far_pose(poses) is not None:
         return np.where(poses.any(-1, keepdims=True), keypoints.astype(np.float64), 0)
     return poses
@@ -39,7 +41,7 @@ def trusted(keypoints: np.ndarray, confidences: np.ndarray | None) -> np.ndarray
 
 def far_pose(poses: np.ndarray) -> np.ndarray | None:
     """The seen joints [V', C] of the most complete pose, if that is ``FAR`` from the origin."""
-    if not poses.size or np.abs(poses).max() < FAR / 10:  # No body is smaller than that allows.
+    if not poses.size or max(poses.max(), -poses.min()) < FAR / 10:  # No body is that small.
         return None
     poses = poses.reshape(-1, *poses.shape[-2:])
     pose = poses[np.count_nonzero(poses.reshape(len(poses), -1), axis=1).argmax()]

@@ -21,7 +21,9 @@ def drop_outliers(poses: np.ndarray) -> np.ndarray:
         array([ True,  True,  True,  True, False, False])
     """
     # With the coordinates first, each step is one pass over whole rows of joints.
-    values = np.ascontiguousarray(np.moveaxis(poses, -1, 0))
+    values = np.ascontiguousarray(poses.transpose(-1, *range(poses.ndim - 1)))
+    if _plainly_sound(values):
+        return poses
     wrong = (values == values[0]).all(0) & (values[0] != 0)
     if wrong.any():
         wrong &= np.isin(values[0], SENTINELS)
@@ -39,3 +41,15 @@ def drop_outliers(poses: np.ndarray) -> np.ndarray:
         if jumps.any():
             wrong |= seen & (distances > np.where(jumps, inner, np.inf).min(-1, keepdims=True))
     return np.where(wrong[..., None], 0, poses) if wrong.any() else poses
+
+
+def _plainly_sound(values: np.ndarray) -> bool:
+    """A quick test that passes most whole poses [C, ..., V], and none with a joint to drop."""
+    if not values.all() or (values[0] == values[1]).any():
+        return False
+    joints = values.shape[-1]
+    ranked = np.sort(values)[..., [0, -1, joints // 4, -1 - joints // 4, joints // 2]]
+    with np.errstate(over='ignore'):
+        reach = np.abs(ranked[..., :4] - ranked[..., 4:]).max(0)
+        extreme, quartile = np.maximum(reach[..., ::2], reach[..., 1::2]).T
+        return bool((extreme <= GAP * quartile).all())

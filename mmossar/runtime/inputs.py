@@ -105,8 +105,9 @@ class Inputs:
             one = from_array(what, people[:, None], None, self.stated)
             keypoints, own = one.keypoints[:, 0], one.layout
             confidences = None if one.confidences is None else one.confidences[:, 0]
-        # A copy, as the caller may reuse its buffer.
-        poses = trusted(keypoints, confidences).copy()
+        # Outliers can wait for the window, unless joints are to be averaged first. It is a copy,
+        # as the caller may reuse its buffer.
+        poses = trusted(keypoints, confidences, outliers=self.stated is not self.target).copy()
         return in_layout(poses, own, self.stated, self.target, what)
 
 

@@ -5,18 +5,20 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from mmossar.formats.reader import Reader
 from mmossar.formats.readers.ntu_bodies import choose_actors
 from mmossar.formats.readers.ntu_missing import MISSING
-from mmossar.formats.sources import File
+from mmossar.formats.sources import File, decoded
 from mmossar.poses.clip import subsets_of, zero_missing
 from mmossar.poses.recording import Recording
 from mmossar.utils.registry import READERS
 
 JOINTS, FPS = 25, 30
 NAME = re.compile(r'S(\d{3})C(\d{3})P(\d{3})R\d{3}A(\d{3})', re.IGNORECASE)
+TO_JSON = bytes.maketrans(b' ,[]"', b',????')
 TRAINING_SUBJECTS = {
     *(1, 2, 4, 5, 8, 9, *range(13, 20), 25, 27, 28, 31, 34, 35, 38),
     *(45, 46, 47, 49, 50, *range(52, 60), 70, 74, 78, *range(80, 87), 89, *range(91, 96)),
@@ -34,7 +36,7 @@ class NTU(Reader):
     def read(self, file: File) -> Iterator[Recording]:
         found = NAME.search(file.name)
         name = found[0].upper() if found else Path(file.name).stem
-        frames, bodies, poses, count = parse('0' if name in MISSING else file.text())
+        frames, bodies, poses, count = _parse(b'0' if name in MISSING else file.content())
         facts = dict(describe(name), layout='ntu25', fps=FPS, rule=choose_actors)
         yield Recording.from_detections(
             name, frames, poses, None, bodies, None, range(count), **facts
@@ -57,14 +59,34 @@ def describe(name: str) -> dict[str, Any]:
     return dict(label=action - 1, subject=subject, view=camera, subsets=subsets)
 
 
-def parse(text: str) -> tuple[list[int], list[str], np.ndarray, int]:
+class _Line(msgspec.Struct, array_like=True, gc=False):
+    """A line's first three numbers: a count, a body's id, or a joint's position."""
+
+    x: int | float
+    y: float | None = None
+    z: float | None = None
+
+
+def _lines(content: bytes) -> list[_Line]:
+    # Read as JSON arrays, the lines take half the time of `np.loadtxt`.
+    arrays = content.translate(TO_JSON).rstrip().replace(b'\n', b'],[')
+    try:
+        return msgspec.json.decode(b''.join([b'[[', arrays, b']]']), type=list[_Line])
+    except msgspec.DecodeError:  # NaN, an empty line or other spacing
+        rows = filter(None, map(str.split, decoded(content).splitlines()))
+        return [
+            _Line(int(x) if x.isdecimal() else float(x), *map(float, yz[:2])) for x, *yz in rows
+        ]
+
+
+def _parse(content: bytes) -> tuple[list[int], list[float], np.ndarray, int]:
     """Return each body's frame, tracking id and pose [N, V, 3], and the number of frames."""
-    lines = list(filter(str.strip, text.splitlines()))
+    lines = _lines(content)
 
     def count(line: int) -> int:
-        if len(words := lines[line].split()) > 1:
-            raise ValueError(f'it has {len(words)} values on a line where a count should be')
-        return int(words[0])
+        if lines[line].y is not None or not isinstance(value := lines[line].x, int):
+            raise ValueError('it has other values on a line where a count should be')
+        return value
 
     frames, bodies, rows, at = [], [], [], 1
     try:
@@ -74,7 +96,7 @@ def parse(text: str) -> tuple[list[int], list[str], np.ndarray, int]:
                 if (joints := count(at + 1)) != JOINTS:
                     raise ValueError(f'a body has {joints} joints, not {JOINTS}')
                 frames.append(frame)
-                bodies.append(lines[at].split(None, 1)[0])
+                bodies.append(lines[at].x)
                 rows += lines[at + 2 : at + 2 + JOINTS]
                 at += 2 + JOINTS
         last = lines[at - 1]
@@ -82,7 +104,11 @@ def parse(text: str) -> tuple[list[int], list[str], np.ndarray, int]:
         raise ValueError('it ends before its last frame') from None
     if at < len(lines):
         raise ValueError(f'it goes on after the {count(0)} frames that it announces')
-    if rows and last is rows[-1] and len(last.split()) < len(rows[-2].split()):
+    *_, before, end = ([], *map(bytes.split, content[-1000:].strip().splitlines()[-2:]))
+    if rows and last is rows[-1] and len(end) < len(before):
         raise ValueError('it ends in the middle of a line')
-    values = np.loadtxt(rows, usecols=(0, 1, 2), comments=None) if rows else np.empty((0, 3))
-    return frames, bodies, zero_missing(values).reshape(-1, JOINTS, 3), count(0)
+    columns = [row.x for row in rows], [row.y for row in rows], [row.z for row in rows]
+    values = np.array([np.fromiter(column, float, len(rows)) for column in columns])
+    if np.isnan(values[2]).any() and None in columns[2]:
+        raise ValueError('a joint has fewer than 3 coordinates')
+    return frames, bodies, zero_missing(values.T).reshape(-1, JOINTS, 3), count(0)
