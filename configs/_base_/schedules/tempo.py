@@ -3,7 +3,6 @@ _base_ = '../runtime.py'
 
 transforms = dict(
     _delete_=True,
-    origin=dict(type='KeepOrigin'),
     resize=dict(type='Resample', frames=24),
     condition=None,
     standardise=dict(type='Standardise'),
