@@ -6,11 +6,13 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from PIL import ExifTags, Image
 from videofiles import number_of, numbered, write_video
 
 from mmossar.datasets.frames import Segment, by_span, evenly
 from mmossar.formats.video import decode
 from mmossar.formats.video.decode import Video
+from mmossar.formats.video.folder import Folder
 from mmossar.utils.errors import InputError
 
 UNEVEN = np.cumsum(np.random.default_rng(0).integers(1, 9, 90))
@@ -54,7 +56,7 @@ def test_chosen_frames_are_exactly_those_of_a_whole_decoding(name, tmp_path):
     video = Video(write_video(tmp_path / name, pictures, **options))
     whole, rng = everything(video.path), np.random.default_rng(0)
 
-    assert len(video) == 90 and (video.index.times is not None) == seeks
+    assert len(video) == 90 and (video.index.keys is not None) == seeks
     for count in 1, 2, 5, 20, 90:
         numbers = sorted(rng.choice(90, count, replace=False).tolist())
         found = list(video.frames(numbers))
@@ -106,12 +108,42 @@ def test_a_wrong_count_in_the_header_is_ignored(stated, tmp_path):
     assert len(Video(path)) == 20
 
 
-@pytest.mark.parametrize('turns', [1, 2, -1])
-def test_a_phone_video_is_turned_upright(turns, tmp_path):
-    sideways = np.ascontiguousarray(np.rot90(numbered(37), -turns))
-    (image,) = Video(write_video(tmp_path / 'a.mp4', [sideways], rotation=90 * turns)).frames([0])
+MARKED = np.pad(np.full((8, 16, 3), 255, np.uint8), [(0, 24), (0, 32), (0, 0)])
 
-    assert image.size == (48, 32) and number_of(image) == 37
+
+def is_marked(image):
+    return np.array_equal(np.asarray(image) > 127, MARKED > 127)
+
+
+@pytest.mark.parametrize('flips', [(), ['hflip'], ['vflip'], ['hflip', 'vflip']])
+@pytest.mark.parametrize('turns', [0, 1, 2, -1])
+def test_a_phone_video_is_turned_and_mirrored_as_a_player_does(turns, flips, tmp_path):
+    mirrored = np.flip(MARKED, [int(flip == 'hflip') for flip in flips])
+    stored = np.ascontiguousarray(np.rot90(mirrored, -turns))
+    path = write_video(tmp_path / 'a.mp4', [stored] * 3, rotation=90 * turns, flips=flips)
+
+    assert [*map(is_marked, Video(path).frames([1, 2]))] == [True, True]
+
+
+@pytest.mark.parametrize('turns', [0, 1])
+def test_pixels_are_made_square_before_a_video_is_turned(turns, tmp_path):
+    stored = np.ascontiguousarray(np.rot90(MARKED, -turns)[:, ::2])
+    path = write_video(tmp_path / 'a.mp4', [stored], rotation=90 * turns, aspect=2)
+
+    assert is_marked(*Video(path).frames([0]))
+
+
+@pytest.mark.parametrize('name', ['1.jpg', '1.png'])
+@pytest.mark.parametrize(
+    ('orientation', 'stored'),
+    [(2, MARKED[:, ::-1]), (5, MARKED.swapaxes(0, 1)), (6, np.rot90(MARKED))],
+)
+def test_a_photo_is_turned_as_its_exif_says(name, orientation, stored, tmp_path):
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = orientation
+    Image.fromarray(stored).save(tmp_path / name, exif=exif)
+
+    assert is_marked(*Folder(tmp_path).frames([0]))
 
 
 @pytest.mark.parametrize('shape', [(33, 47), (1, 1), (3, 901), (901, 3)])

@@ -88,6 +88,8 @@ def test_the_disk_decides_where_a_path_ends(tmp_path_factory, name, columns):
         ('a.csv', 'file,label\ntake 2,a,b', 'line 2 has 3 cells'),
         ('a.csv', 'file,start\ntake 2,-1', 'line 2 has the frames -1'),
         pytest.param('a.csv', 'file\n' + 'a' * 256, 'line 2 .* too long', id='long'),
+        ('a.csv', 'file,from,to\ntake 2,1,9', 'may be frames or seconds'),
+        ('a.csv', 'file,label,von,bis\ntake 2,a,1,9', 'von, bis may bound'),
         ('a.txt', '', 'holds no list'),
         ('a.txt', 'Some notes on the videos.', 'holds no list'),
     ],
@@ -122,6 +124,28 @@ def test_frames_come_in_the_order_of_their_numbers_and_from_the_rows_range(tmp_p
         *[[5, 15, 25]] * 2,
         *[[9, 11, 13]] * 2,
     ]
+
+
+@pytest.mark.parametrize('name', ['a.mp4', 'a.mkv', 'a.ts'])
+def test_seconds_follow_the_videos_own_times(tmp_path, name):
+    write_video(
+        tmp_path / name,
+        [numbered(i, 32, 32) for i in range(40)],
+        times=[*range(20), *range(20, 120, 5)],
+    )
+    store = opened(
+        tmp_path, f'file,label,from,to\n{name},a,0.4,0.52\n{name},b,0:01,0:01.6', 'a.csv'
+    )
+
+    assert store.names == [f'{name}[0.4s:0.52s]', f'{name}[1s:1.6s]']
+    found = [[number_of(frame) for frame in clip[0]] for clip in store.gather([0, 1])]
+    assert found == [[10, 11, 12], [21, 22, 23]]
+
+
+def test_frames_in_a_folder_have_no_seconds(tmp_path):
+    write_frames(tmp_path / 'a', 3)
+    with pytest.raises(InputError, match='no times'):
+        opened(tmp_path, 'file,start_s,stop_s\na,0,1', 'a.csv').gather([0])
 
 
 def test_the_crop_is_the_middle_of_the_scaled_frame(tmp_path):

@@ -1,6 +1,7 @@
 import itertools
 import json
 import shutil
+import sys
 
 import numpy as np
 import pytest
@@ -229,6 +230,17 @@ def test_a_bad_file_is_named_and_mending_it_computes_it_alone(few, tmp_path, enc
     assert main(command) == 0
     assert len(ClipStore(out)) == len(encoded) == 4 and not ClipStore(out).skipped
     assert main([*command, 'backbone.width=0.06']) == 0
+    assert len(encoded) == 8
+
+
+def test_features_of_frames_that_were_shown_otherwise_are_made_anew(
+    few, tmp_path, encoded, monkeypatch
+):
+    with monkeypatch.context() as patch:
+        patch.setattr(sys.modules['mmossar.apis.extract'], 'PICTURES', 1)
+        extract(few, tmp_path / 'store')
+    extract(few, tmp_path / 'store')
+
     assert len(encoded) == 8
 
 

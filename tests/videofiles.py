@@ -20,7 +20,9 @@ def number_of(image):
     return int((row[middles] > 127) @ (1 << np.arange(8)))
 
 
-def write_video(path, frames, codec='libx264', times=None, rotation=0, muxer=None, **options):
+def write_video(
+    path, frames, codec='libx264', times=None, rotation=0, flips=(), aspect=1, muxer=None, **options
+):
     """Write these images, or this many numbered ones, at ``times`` in 25ths of a second."""
     frames = [numbered(i) for i in range(frames)] if isinstance(frames, int) else frames
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -28,8 +30,10 @@ def write_video(path, frames, codec='libx264', times=None, rotation=0, muxer=Non
         stream = container.add_stream(codec, 25, options={'threads': '1', **options})
         stream.height, stream.width = frames[0].shape[:2]
         stream.pix_fmt = 'yuv444p' if stream.width % 2 else 'yuv420p'
-        if rotation:
-            stream.set_display_rotation(rotation)
+        if aspect != 1:
+            stream.codec_context.sample_aspect_ratio = Fraction(aspect)
+        if rotation or flips:
+            stream.set_display_rotation(rotation, **dict.fromkeys(flips, True))
         for time, pixels in zip(range(len(frames)) if times is None else times, frames):
             frame = av.VideoFrame.from_ndarray(pixels)
             frame.pts, frame.time_base = int(time), Fraction(1, 25)

@@ -19,6 +19,7 @@ from mmossar.datasets.store import ClipStore, write_pieces
 from mmossar.datasets.videos import VideoStore
 from mmossar.engine.config import fragment, override
 from mmossar.engine.features import Encoder, Features
+from mmossar.formats.video.pictures import PICTURES
 from mmossar.poses.clip import MAX_PEOPLE, Clip
 from mmossar.utils.checks import check_int_range
 from mmossar.utils.errors import InputError
@@ -93,7 +94,7 @@ def _fingerprint(videos: VideoStore, video: int, encoder: str) -> str:
     """A hash of all that decides a video's features."""
     path = videos.rows[video].segment.path
     state = (path.stat().st_size, path.stat().st_mtime_ns) if path.exists() else None
-    facts = videos.names[video], state, videos.size, videos.crop, encoder
+    facts = videos.names[video], state, videos.size, videos.crop, encoder, PICTURES
     return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:16]
 
 

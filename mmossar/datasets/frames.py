@@ -1,21 +1,18 @@
 """Choose frames, and read them from a video file, a folder of images or a folder of features."""
 
-import functools
-import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import torch
-from PIL import Image
 
 from mmossar.datasets.tensors import load_tensors
 from mmossar.formats.video.decode import Video
+from mmossar.formats.video.folder import Folder
+from mmossar.formats.video.pictures import centre_crop
+from mmossar.poses.intervals import Interval
 from mmossar.utils.errors import InputError
-from mmossar.utils.text import natural_order
-
-FRAME_SUFFIXES = ('.jpg', '.jpeg', '.png', '.t7')
 
 
 def by_span(length: int, frames: int, spans: int) -> np.ndarray:
@@ -39,12 +36,13 @@ class Segment:
     """The frames ``[start:stop]`` of a video file or of a folder."""
 
     path: Path
-    start: int = 0
-    stop: int | None = None
+    start: float = 0
+    stop: float | None = None
+    in_seconds: bool = False
 
     @property
     def range(self) -> str:
-        return f'[{self.start}:{self.stop or ""}]' if self.start or self.stop else ''
+        return str(Interval(self.start, self.stop, in_seconds=self.in_seconds))
 
     def name(self, folder: Path) -> str:
         """What a store in ``folder`` calls it."""
@@ -62,60 +60,22 @@ class Segment:
                 '`prefix` and `root` (docs/video.md).'
             )
         source = Folder(self.path) if self.path.is_dir() else Video(self.path)
-        kept = range(len(source))[self.start : self.stop]
+        start, stop = self.start, len(source) if self.stop is None else self.stop
+        if self.in_seconds:
+            start, stop = source.frame_at(start), source.frame_at(self.stop or np.inf)
+        kept = range(len(source))[int(start) : int(stop)]
         if not kept:
             raise InputError(
                 f'{self.path} has {len(source):,} frames, so {self.range} holds none. Mend its row.'
             )
-        numbers, places = np.unique(self.start + choose(len(kept)), return_inverse=True)
+        numbers, indices = np.unique(kept.start + choose(len(kept)), return_inverse=True)
         frames = [
-            frame if isinstance(frame, np.ndarray) else centre_crop(frame, size, crop)
+            _vector(frame) if isinstance(frame, Path) else centre_crop(frame, size, crop)
             for frame in source.frames(numbers.tolist())
         ]
         if len({frame.shape for frame in frames}) > 1:
             raise InputError(f'{self.path} holds features of different sizes. Make them again.')
-        return np.stack([frames[place] for place in places])
-
-
-def centre_crop(image: Image.Image, size: int, crop: int) -> np.ndarray:
-    """Scale the short side to ``size``, and keep the middle ``crop`` pixels of each side."""
-    (width, height), side = image.size, min(image.size) * crop / size
-    box = (width - side) / 2, (height - side) / 2, (width + side) / 2, (height + side) / 2
-    return np.asarray(image.resize((crop, crop), Image.Resampling.BILINEAR, box))
-
-
-class Folder:
-    """A file for each frame, in the order of the numbers in their names."""
-
-    def __init__(self, path: Path) -> None:
-        self.path, self.names = path, _frame_names(path, path.stat().st_mtime_ns)
-        if not self.names:
-            raise InputError(
-                f'{path} holds no frames ({", ".join(FRAME_SUFFIXES)}). List a video file, or '
-                "the folder of one video's frames."
-            )
-
-    def __len__(self) -> int:
-        return len(self.names)
-
-    def frames(self, numbers: Sequence[int]) -> Iterator[Image.Image | np.ndarray]:
-        for file in (self.path / self.names[number] for number in numbers):
-            yield _vector(file) if file.suffix.lower() == '.t7' else _image(file)
-
-
-@functools.lru_cache(maxsize=256)  # A folder of Epic-Kitchens has 100,000 frames, and many rows.
-def _frame_names(folder: Path, changed: int) -> list[str]:
-    names = os.listdir(folder)  # noqa: PTH208 (a Path for each frame takes ten times as long)
-    names = [name for name in names if name.lower().endswith(FRAME_SUFFIXES) and name[0] != '.']
-    return sorted(names, key=natural_order)
-
-
-def _image(file: Path) -> Image.Image:
-    try:
-        with Image.open(file, formats=['JPEG', 'PNG']) as image:
-            return image.convert('RGB')
-    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
-        raise InputError(f'{file} is not a whole image ({error}). Replace it.') from None
+        return np.stack([frames[index] for index in indices])
 
 
 def _vector(file: Path) -> np.ndarray:

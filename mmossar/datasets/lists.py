@@ -8,16 +8,22 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from mmossar.datasets.frames import FRAME_SUFFIXES, Segment
-from mmossar.formats.annotations import Annotation, read_annotations
+from mmossar.datasets.frames import Segment
+from mmossar.formats.annotations.bounds import NAME_THE_UNIT
+from mmossar.formats.annotations.header import Exists, find_table
+from mmossar.formats.annotations.rows import Annotation, read_annotations
 from mmossar.formats.reader import explained
 from mmossar.formats.sources import File, walk
+from mmossar.formats.table import rows_of
+from mmossar.formats.video.folder import FRAME_SUFFIXES
 from mmossar.poses.intervals import Interval
 from mmossar.utils.errors import InputError
+from mmossar.utils.text import listed
 
 MAX_BYTES = 2**28
 MAX_NAME = 255  # bytes of a file's or a folder's name
 PROBES = 100  # rows that are looked up on the disk, to tell how a list is written
+LISTING = {'file', 'filename', 'path', 'video'}  # titles that make a list even without its videos
 FORMS = ('path', 'path label', 'path num_frames label', 'path start stop label')
 WHOLE = re.compile(r'(-?[0-9]{1,18})(\.0*)?')
 
@@ -69,12 +75,25 @@ def read_videos(path: Path, roots: Sequence[Path], prefix: str = '') -> list[Row
 
     with explained(None, file):
         if path.suffix.lower() == '.csv':
-            rows = read_annotations(file, lambda name: bool(found([name])))
+            rows = _read_table(
+                file, lambda name: any(map(str.isalnum, name)) and bool(found([name]))
+            )
         else:
             rows = _read_text(file, found)
         names = [row.file for row in rows]
         root = max(roots, key=lambda root: found(names, [root])) if found(names) else roots[-1]
         return [_row(row, Path(locate(row.file, root))) for row in rows]
+
+
+def _read_table(file: File, exists: Exists) -> list[Annotation]:
+    top = find_table(rows_of(file.head()), {}, exists)
+    if not (top and (top.found or LISTING & {title.lower() for title in top.titles})):
+        return []
+    table = read_annotations(file, {}, exists)
+    bounds = [table.titles[role] for role in ('start', 'stop', 'duration') if role in table.titles]
+    if table.unit is None and not {title.lower() for title in bounds} <= {'start', 'stop'}:
+        raise InputError(f'its columns {listed(bounds)} may be frames or seconds. {NAME_THE_UNIT}')
+    return table.rows
 
 
 def _read_text(file: File, found: Callable[[Sequence[str]], int]) -> list[Annotation]:
@@ -111,7 +130,8 @@ def _row(row: Annotation, path: Path) -> Row:
     if '\0' in row.file or max(map(len, os.fsencode(path).split(b'/'))) > MAX_NAME:
         raise InputError(f'line {row.line} has a name that is too long for a file. Mend the row.')
     at = row.interval
-    return Row(Segment(path, at.start, at.stop), _value(at.label), _value(at.group))
+    segment = Segment(path, at.start, at.stop, at.in_seconds)
+    return Row(segment, _value(at.label), _value(at.group))
 
 
 def _value(text: Any) -> Any:

@@ -3,14 +3,13 @@
 import hashlib
 import itertools
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from mmossar.formats.annotations import ROLES, Entry, find_list, read_list
+from mmossar.formats.annotations.folders import by_folders, check_classes
+from mmossar.formats.annotations.lists import Entry, check_no_list, read_lists, without_roles
 from mmossar.formats.discovery import Found, find_files
-from mmossar.formats.folders import by_folders, check_classes
 from mmossar.formats.reader import Hints, PoseReader, explained
 from mmossar.formats.reading import read_files, sources_of
 from mmossar.formats.sources import File, walk
@@ -29,19 +28,13 @@ class FileIndex:
     def __init__(self, sources: Sequence[str | Path], hints: Hints) -> None:
         self.hints = hints
         self.relative = not all(Path(source).is_absolute() for source in sources)
-        self.items: list[Entry | File] = []
-        unlisted = []
-        for source in sources:
-            if table := find_list(Path(source), hints.columns or {}):
-                with explained(None, table):
-                    self.items += read_list(table, hints.columns or {})
-            else:
-                unlisted.append(source)
+        entries, unlisted = read_lists(sources, hints)
         taken, strays = find_files(unlisted, hints) if unlisted else Found([], [])
         self.readers = {file: reader for reader, files in taken for file in files}
         self.folders = by_folders(list(self.readers))
-        self.items += [*self.readers, *strays]
+        self.items: list[Entry | File] = [*entries, *self.readers, *strays]
         if taken and isinstance(taken[0][0], PoseReader):
+            check_no_list(unlisted, self.readers, hints)
             check_classes(str(unlisted[0]), {label for label, _ in self.folders.values()})
 
     def __len__(self) -> int:
@@ -79,9 +72,7 @@ class FileIndex:
             yield number, Clip(file.title, np.zeros((0, 0, 1, 2)), skip='not read as poses')
 
     def _annotated(self, entry: Entry) -> Iterator[Clip]:
-        # The table has taken its own roles.
-        columns = {k: v for k, v in (self.hints.columns or {}).items() if k not in ROLES}
-        taken = find_files([entry.path], replace(self.hints, columns=columns)).taken
+        taken = find_files([entry.path], without_roles(self.hints)).taken
         if any(map(str, entry.intervals)):
             clips = list(self._cut(entry, taken))
             rows = zip(clips, entry.intervals, map(str, entry.intervals))
@@ -90,9 +81,9 @@ class FileIndex:
             numbers = [f'[{at}]' * (len(clips) > 1) for at in range(len(clips))]
             rows = zip(clips, itertools.repeat(entry.intervals[0]), numbers)
         for clip, interval, suffix in rows:
-            clip.name, clip.label = entry.name + suffix, interval.label
+            clip.name = entry.name + suffix
             clip.notes += entry.notes
-            yield clip.named(None, interval.group)
+            yield clip.named(interval.label, interval.group)
 
     def _cut(self, entry: Entry, taken: list) -> Iterator[Clip]:
         count = 0

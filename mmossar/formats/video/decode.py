@@ -16,6 +16,8 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from mmossar.formats.video.pictures import Display
+from mmossar.poses.intervals import ROUNDING
 from mmossar.utils.errors import InputError
 from mmossar.utils.extras import optional
 
@@ -23,15 +25,20 @@ from mmossar.utils.extras import optional
 TIMED = {'mp4', 'matroska'}
 # An AVI has no such times, and marks a dropped or delayed frame with a packet of a few bytes.
 PLACEHOLDER = 8
+DEFAULT_RATE = 25  # FFmpeg's, for a bare stream that states none
 REMEDY = 'Replace the file, or take it off its list.'
 
 
 @dataclass(frozen=True)
 class Index:
-    """A video's frame count and, if it allows seeking, the sorted times of frames and keyframes."""
+    """The sorted times of a video's frames and, if it allows seeking, of its keyframes.
 
-    length: int
-    times: np.ndarray | None = None
+    Attributes:
+        tick: The unit of the times, in seconds.
+    """
+
+    times: np.ndarray
+    tick: float
     keys: np.ndarray | None = None
 
 
@@ -45,13 +52,20 @@ class Video:
         self.path, self.index = path, _index(path, facts.st_size, facts.st_mtime_ns)
 
     def __len__(self) -> int:
-        return self.index.length
+        return len(self.index.times)
+
+    def frame_at(self, seconds: float) -> int:
+        """The number of the first frame that is shown at this time or later. Frame 0 is at 0."""
+        times = self.index.times - self.index.times[0]
+        margins = ROUNDING * np.diff(times, append=times[-1] + 1)
+        return int(np.searchsorted(times + margins, seconds / self.index.tick))
 
     def frames(self, numbers: Sequence[int]) -> Iterator[Image.Image]:
-        """Yield the frames with these rising numbers, upright and in RGB."""
+        """Yield the frames with these rising numbers, in RGB and as a player shows them."""
         converter, done = optional('av.video.reformatter', 'video').VideoReformatter(), 0
+        display = None
         with _opened(self.path) as (container, stream):
-            if self.index.times is None:
+            if self.index.keys is None:
                 wanted = set(numbers)
                 shown = enumerate(itertools.islice(container.decode(stream), numbers[-1] + 1))
                 frames: Iterator[Any] = (frame for number, frame in shown if number in wanted)
@@ -60,8 +74,9 @@ class Video:
             for frame in frames:
                 if frame.is_corrupt:
                     break
-                image = Image.fromarray(converter.reformat(frame, format='rgb24').to_ndarray())
-                yield image.rotate(frame.rotation, expand=True) if frame.rotation else image
+                display = display or Display.of(stream, frame)
+                pixels = converter.reformat(frame, format='rgb24').to_ndarray()
+                yield display(Image.fromarray(pixels))
                 done += 1
         if done < len(numbers):
             raise InputError(f'{self.path} is damaged at frame {numbers[done]:,}. {REMEDY}')
@@ -71,7 +86,7 @@ class Video:
 def _opened(path: Path) -> Iterator[tuple[Any, Any]]:
     av = optional('av', 'video')
     try:
-        # FFmpeg gets an open file and no protocol, so that a playlist cannot name other places.
+        # FFmpeg gets an open file and no protocol, so that a playlist cannot name other files.
         options = dict(protocol_whitelist='none')
         with (
             path.open('rb') as file,
@@ -110,14 +125,15 @@ def _index(path: Path, size: int, changed: int) -> Index:
         if names & TIMED and end < 0.95 * stated - 0.2:
             raise InputError(f'{path} is cut short, at {end:.1f} of {stated:.1f} s. {REMEDY}')
         plain = 'avi' in names and smallest > PLACEHOLDER and not stream.codec_context.has_b_frames
+        tick, rate = float(stream.time_base), float(stream.guessed_rate or DEFAULT_RATE)
     distinct = None not in times and len(set(times)) == len(times)
     if (names & TIMED or plain) and distinct and keys and times and min(keys) <= min(times):
-        return Index(len(times), np.sort(times), np.sort(keys))
+        return Index(np.sort(times), tick, np.sort(keys))
     with _opened(path) as (container, stream):
-        length = sum(1 for _ in container.decode(stream))
-    if not length:
+        times = [frame.pts for frame in container.decode(stream)]
+    if not times:
         raise InputError(f'{path} has no frames. {REMEDY}')
-    return Index(length)
+    return Index(np.arange(len(times)), 1 / rate) if None in times else Index(np.sort(times), tick)
 
 
 def _seek(container: Any, stream: Any, times: np.ndarray, keys: Any) -> Iterator[Any]:
