@@ -18,6 +18,7 @@ from mmossar.cli import main
 from mmossar.datasets.synthetic import LAYOUT
 from mmossar.deploy.package import package
 from mmossar.engine.ensemble import Ensemble
+from mmossar.formats import Clip
 from mmossar.models.adaptation.neighbours import ONE_WAY, cluster, propagate
 from mmossar.scorers.thresholds import guarded_otsu, otsu
 from mmossar.skeleton.convert import convert
@@ -74,6 +75,15 @@ def test_the_report_and_the_window_are_the_new_sites():
     assert model.report['found'] == pytest.approx(list(map(answers.count, model.labels)), abs=1)
     assert model.window == int(np.median(list(map(len, SITE)))) < small().window
     assert model.accept is None and model.report['rule'] in ('otsu', 'guard')
+
+
+def test_the_frame_rate_is_the_new_sites():
+    site = [Clip(str(n), poses[None], layout='msr20', fps=15) for n, poses in enumerate(SITE)]
+
+    model = adapt(site=site)
+
+    assert (small().fps, model.fps) == (None, 15)
+    assert model.upright == pytest.approx(small().upright, abs=0.1)
 
 
 def test_a_site_with_no_unknown_action_keeps_its_clips():

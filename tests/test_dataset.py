@@ -1,6 +1,7 @@
 """A data set from a store and indices, and its batches."""
 
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -43,6 +44,14 @@ def test_no_subset_holds_a_copy_of_a_held_out_or_test_clip():
 def test_training_and_test_indices_may_not_overlap():
     with pytest.raises(InputError, match='1 clips, such as 7, are in both'):
         len(dataset(train=range(8), test=range(7, 12)).test)
+
+
+def test_a_batch_arrives_in_the_data_sets_axes():
+    clips = dataset(train=range(4)).train
+
+    turned = replace(clips, layout=replace(clips.layout, axes='x z y')).batch().poses
+
+    assert_close(turned, clips.batch().poses[..., [0, 2, 1]])
 
 
 def test_indices_train_as_a_config_does(motions, tmp_path):

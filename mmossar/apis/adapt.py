@@ -87,8 +87,9 @@ def adapt(
         rejected=float((scores < threshold).double().mean()),
     )
     manifest = dict(
+        sites.facts,
         labels=model.labels,
-        window=min(sites.window, MAX_WINDOW),
+        window=min(sites.facts['window'], MAX_WINDOW),
         threshold=threshold,
         report=report,
         training=dict(adapted=True),

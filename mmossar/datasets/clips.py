@@ -89,8 +89,9 @@ class Clips:
         for row, clip in zip(poses, self.ids):
             people = store[clip][:slots, :frames]
             row[: len(people), : people.shape[1]] = people
-        if self.layout not in (None, store.layout):
-            poses = convert(poses, store.layout, self.layout, str(store.path))
+        stored, wanted = store.layout, self.layout or store.layout
+        if (stored, stored.axes) != (wanted, wanted.axes):
+            poses = convert(poses, stored, wanted, str(store.path))
         return poses, np.arange(slots) < store.people[self.ids, None]
 
 

@@ -50,7 +50,7 @@ def open_set_data(
         )
     title_of = dict(zip(classes, titles))
     domain = Domain(
-        partial(open_store, store, layout),
+        partial(open_store, store, Layout.of(layout)),
         {label: k for k, label in enumerate(known)},
         titles={str(label): title_of.get(label, str(label)) for label in covered},
     )

@@ -182,9 +182,10 @@ def _index(rows: Sequence[Row], layout: Layout, modality: Modality, origin: str 
         subsets=dict(sorted(subsets.items())),
     )
     digest.update(json.dumps(hashed).encode())
+    hashed['layout'] = fields
     return Index(
         VERSION,
-        **hashed | dict(layout=fields),
+        **hashed,
         digest=digest.hexdigest(),
         origin=origin,
         skipped=dict(skipped),

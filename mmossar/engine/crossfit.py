@@ -27,7 +27,7 @@ def cross_fit(
 
     classes, scores = np.zeros(len(store), int), np.zeros(len(store))
     for fold, member in enumerate(members):
-        rows = np.flatnonzero(folds.of == fold)
+        rows = np.flatnonzero(folds.of == fold).tolist()
         alone = Ensemble.of_checkpoints([member], store.coords, 'A member')
         _, classes[rows], scores[rows], _ = alone.predict([store[row] for row in rows])
     labels, classes, scores = (each[folds.held_out] for each in (data.classes, classes, scores))

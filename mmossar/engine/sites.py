@@ -1,6 +1,6 @@
 """Check the clips of the old site and of the new one against a model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -24,17 +24,14 @@ class Sites:
         classes: Each one's index among the model's labels.
         target: The new site's poses, in an order that depends on them alone.
         left_out: The names of the other clips, by reason.
+        facts: What the manifest records of the new site's clips.
     """
 
     source: list[np.ndarray]
     classes: list[int]
     target: list[np.ndarray]
     left_out: dict[str, list[str]]
-
-    @property
-    def window(self) -> int:
-        """A typical clip's frames at the new site."""
-        return int(np.median([poses.shape[1] for poses in self.target]))
+    facts: dict[str, Any]
 
     def __str__(self) -> str:
         counts = f'{len(self.source):,} labelled clips, and {len(self.target):,} of the new site'
@@ -56,9 +53,11 @@ def read_sites(model: Model, clips: Any, labels: Any, unlabelled: Any, layout: A
             f'is.\n{describe_skipped(unused)}'.rstrip()
         )
     # Names and order can tell of labels, as in a folder for each class.
-    target = sorted((given[row].poses for row in rows), key=np.ndarray.tobytes)
+    rows.sort(key=lambda row: given[row].poses.tobytes())
+    site = replace(data, clips=[given[row] for row in rows])
+    target, facts = [clip.poses for clip in site.clips], dict(site.facts, window=site.window)
     left_out = {f'new site: {reason}': names for reason, names in unused.items()}
-    return Sites(source, classes, target, data.left_out | left_out)
+    return Sites(source, classes, target, data.left_out | left_out, facts)
 
 
 def _indices(given: list[Any], known: list[Any]) -> list[int]:

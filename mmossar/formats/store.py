@@ -60,9 +60,10 @@ class Index(Header):
             self.fps = [None] * len(self.names)
             if Layout.of(self.layout) == Layout.of('frame'):
                 self.modality = 'features'
-        columns = self.labels, self.subjects, self.views, self.people, self.lengths, self.fps
+        columns: Any = self.labels, self.subjects, self.views, self.people, self.lengths, self.fps
+        clips = len(self.names)
         last = max(max(rows, default=0) for rows in (self.originals, *self.subsets.values()))
-        if {*map(len, (*columns, self.originals))} != {len(self.names)} or last >= len(self.names):
+        if any(len(each) != clips for each in (*columns, self.originals)) or last >= clips:
             raise ValueError(f'the columns of {INDEX} do not fit together')
 
 
