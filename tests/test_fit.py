@@ -108,7 +108,8 @@ def test_clips_of_any_length_score_on_three_streams_in_a_window_of_64(tmp_path, 
     for outputs in ensemble.outputs([clip[None] for clip in clips]):
         assert outputs.logits.shape[:2] == (4, 3)
         assert outputs.logits.isfinite().all()
-    still = ensemble.transform(unlabelled(torch.tensor(clip[None, None, :1]), torch.tensor([1])))
+    transforms = ensemble.members[0].network.data_preprocessor.transforms
+    still = transforms(unlabelled(torch.tensor(clip[None, None, :1]), torch.tensor([1])))
     assert still.poses.shape[2] == 64
     assert not velocity(still.poses, None).any()
 

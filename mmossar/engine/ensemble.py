@@ -98,15 +98,8 @@ class Ensemble(nn.Module):
         torch.save([{name: part.state_dict() for name, part in m.items()} for m in parts], file)
         return file.getvalue()
 
-    def transform(self, batch: Batch) -> Batch:
-        return self.members[0].network.data_preprocessor.transforms(batch)
-
-    def forward(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
-        """Each clip's class [N], familiarity [N] and unit features [N, F], once transformed."""
-        return self.decide([member(batch) for member in self.members])
-
     def decide(self, outputs: Sequence[Outputs]) -> tuple[Tensor, Tensor, Tensor]:
-        """Combine the members' outputs. Where they name different classes, the majority wins."""
+        """Each clip's class by majority [N], its mean score [N] and its unit features [N, F]."""
         votes = [member.vote(own, len(outputs)) for member, own in zip(self.members, outputs)]
         support, scores, features = zip(*votes)
         classes = torch.stack(support).sum(0).argmax(1)
