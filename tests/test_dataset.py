@@ -2,6 +2,7 @@
 
 import pickle
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,6 +12,9 @@ from fitted import KNOWN, acted
 from torch.testing import assert_close
 
 from mmossar import InputError, Layout
+from mmossar.benchmark.grid import Task
+from mmossar.benchmark.jobs import keys_of
+from mmossar.benchmark.results import Keys
 from mmossar.datasets.dataset import Dataset
 from mmossar.datasets.store import MemoryStore
 from mmossar.datasets.synthetic import LAYOUT
@@ -95,3 +99,17 @@ def test_only_a_part_from_elsewhere_is_custom(monkeypatch):
 
     assert not has_custom_parts(override(recipe(), {'scorer.type': 'KNN'}))
     assert has_custom_parts(override(recipe(), {'method.streams': ['joint', 'jerk']}))
+
+
+@pytest.mark.parametrize(
+    ('method', 'keys'),
+    [
+        ('softmax', Keys('d280e154bf199d7d', '20eeba2c817ac8ab')),
+        ('dann', Keys('149d3d5d1876771c', 'f6f92924eb608cc4')),
+    ],
+)
+def test_a_config_has_the_keys_that_the_first_release_gave_it(method, keys):
+    """Otherwise an earlier results folder would be trained again."""
+    experiment = resolve(tiny.config(Path(__file__).with_name('stored') / 'store-1', 'w', method))
+
+    assert keys_of(Task(experiment, {}), experiment.data.digest) == keys
