@@ -1,6 +1,12 @@
 import dataclasses
+import functools
 import json
-import warnings
+import os
+import runpy
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
 from unittest import mock
 
 import numpy as np
@@ -18,8 +24,9 @@ from torch.testing import assert_close
 import mmossar
 from mmossar import InputError, Layout
 from mmossar.cli import main
+from mmossar.deploy import clip_graph
 from mmossar.deploy.cleaning import clean
-from mmossar.deploy.exporter import IR_VERSION, OPSET, capture
+from mmossar.deploy.exporter import IR_VERSION, OPSET, capture, graphs
 from mmossar.deploy.package import package
 from mmossar.deploy.parity import probes
 from mmossar.engine.checkpoint import Checkpoint
@@ -29,8 +36,9 @@ from mmossar.engine.resolve import resolve
 from mmossar.engine.testing import evaluate
 from mmossar.engine.training import train
 from mmossar.formats import as_clip
+from mmossar.poses.outliers import SENTINELS
 from mmossar.poses.people import NO_BODY, require_body
-from mmossar.registry import HEADS, RECOGNIZERS, SCORERS, TRANSFORMS
+from mmossar.registry import BACKBONES, HEADS, RECOGNIZERS, SCORERS, TRANSFORMS
 from mmossar.runtime.graph import pad
 
 ARM = Layout(['a', 'b', 'c', 'd', 'e'], [0, 0, 1, 2, 3], dims=2)
@@ -84,6 +92,64 @@ def test_the_file_says_its_axes_and_labels(files):
     assert json.loads(session.get_modelmeta().custom_metadata_map['mmossar'])['labels'] == [*KNOWN]
 
 
+def test_a_browser_can_have_the_labels(tmp_path):
+    model = fitted_model()
+    model.manifest['labels'] = labels = ['鞠躬', 7, 'location', 0.5]
+    mmossar.export(model, tmp_path / 'model.onnx')
+    found = run(tmp_path / 'model.onnx', np.zeros((1, 1, 1, 20, 3), np.float32))
+    assert list(found) == ['class', 'score', 'known', 'usable', 'features', 'labels']
+    assert json.loads(found['labels'].tobytes()) == labels
+
+
+def assert_portable(graph):
+    """It is standard ONNX, with no float64, which browsers lack, and no trace of this machine."""
+    model = onnx.load_from_string(graph)
+    onnx.checker.check_model(model)
+    _, *parts = graphs(onnx.shape_inference.infer_shapes(model, strict_mode=True).graph)
+    for part in parts:
+        values = {each.name: each.type.tensor_type for each in part.value_info}
+        types = {each.elem_type for each in values.values()}
+        assert onnx.TensorProto.FLOAT in types
+        assert onnx.TensorProto.DOUBLE not in types | {each.data_type for each in part.initializer}
+        # With WebGPU, the default build of ONNX Runtime Web gets other ranks silently wrong.
+        for node in (each for each in part.node if each.input and each.input[0] in values):
+            rank = len(values[node.input[0]].shape.dim)
+            assert rank <= 4 or node.op_type != 'GatherND'
+            assert rank != 1 or node.op_type not in ('ArgMax', 'ArgMin')
+    assert_anonymous(graph)
+
+
+def assert_anonymous(data):
+    folders = Path(mmossar.__file__).parent, Path(torch.__file__).parent, tempfile.gettempdir()
+    for text in *folders, '.py", line', 'pkg.torch', 'pkg.onnxscript':
+        assert str(text).encode() not in data
+
+
+def test_no_path_leaves_in_a_file(files):
+    assert_anonymous(Path(files[0]).read_bytes())
+    assert_portable(Path(files[1]).read_bytes())
+
+
+def test_a_version_1_model_gets_todays_graph_and_loses_its_names(tmp_path):
+    old = mmossar.load(Path(__file__).parent / 'stored/model-1/actions.mmossar')
+    old.manifest['report']['left_out'] = {'nobody is seen': ['wave/PATIENT/3.csv']}
+    for name in 'new.onnx', 'new.mmossar':
+        new = mmossar.export(old, tmp_path / name)
+        assert b'PATIENT' not in (tmp_path / name).read_bytes()
+    assert_portable(new.graph)
+    clips = [poses[: old.people] for poses in probes(old.layout, old.people)]
+    assert_allclose(scores(new, clips), scores(old, clips), rtol=0, atol=1e-4)
+
+
+def test_the_graph_takes_sentinels_and_outliers_for_missing_joints(files):
+    (clip, *_), *_ = acted([8])
+    clip[3:9, 7], clip[5, 2], clip[11, 4, 0] = -9999, -1, 1e5
+    found = run(files[1], [clip])['score']
+    assert_array_equal(found, scores(fitted_model(), [clip]))
+    clip[3:9, 7] = clip[5, 2] = clip[11, 4] = np.nan
+    assert_array_equal(found, run(files[1], [clip])['score'])
+
+
 def test_nobody_in_view_is_never_known_and_disturbs_no_neighbour(files):
     (first, second, *_), *_ = acted([0])
     late = np.concatenate([np.full((5, 20, 3), np.nan), first])
@@ -116,12 +182,29 @@ def test_a_point_or_two_joints_are_no_body_at_any_threshold(tmp_path, capsys):
     assert [(s.start, s.stop) for s in spans if s.label is None] == [(len(clip), 2 * len(clip))]
 
 
-def test_an_export_prints_nothing_and_warns_of_nothing(tmp_path, capfd, caplog):
-    model = fitted_model()
-    capfd.readouterr()
-    with warnings.catch_warnings(record=True, action='always') as caught:
-        mmossar.export(model, tmp_path / 'model.onnx')
-    assert (caught, caplog.records, capfd.readouterr()) == ([], [], ('', ''))
+def test_a_new_process_writes_the_same_graph_and_nothing_else(tmp_path):
+    """With no stored graph it is captured again, where ``enroll`` reuses its parent's."""
+    shots, *_ = acted(range(3), [NEW])
+    with mock.patch.object(clip_graph.ClipGraph, 'assemble', side_effect=AssertionError):
+        model = mmossar.enroll(fitted_model(), NEW, shots)
+    other = onnx.load_from_string(model.graph)
+    other.doc_string = 'Exported by another release.'
+    mmossar.Model(model.manifest, other.SerializeToString(), model.weights).save(tmp_path / 'model')
+    (home := tmp_path / 'home').mkdir()
+    own = {
+        name: value for name, value in os.environ.items() if not name.startswith(('ORT_', 'XDG_'))
+    }
+    code = 'import mmossar; mmossar.export("model", "model.onnx")'
+    done = subprocess.run(
+        [sys.executable, '-c', code],
+        cwd=tmp_path,
+        env=own | dict(HOME=str(home), TMPDIR=str(home)),
+        capture_output=True,
+    )
+    assert (done.returncode, done.stdout, done.stderr) == (0, b'', b'')
+    assert (tmp_path / 'model.onnx').read_bytes() == model.graph
+    # mmengine imports YAPF, which caches Python's grammar.
+    assert not [path for path in home.rglob('*') if path.is_file() and 'YAPF' not in path.parts]
 
 
 def test_the_graph_takes_confidences_and_drops_bystanders(files):
@@ -148,35 +231,56 @@ def test_a_clip_of_any_length_scores_the_same_alone_and_in_a_batch(files, tmp_pa
     assert nobody['label'] is None
 
 
-@pytest.fixture(scope='module')
-def cleaning():
+@functools.cache
+def cleaning(joints):
     class Cleaning(torch.nn.Module):
         def forward(self, keypoints):
-            return clean(keypoints, people=2, joints=5, coords=2)
+            return clean(keypoints, people=2, coords=2)
 
-    example = dict(clip=torch.rand(3, 9, 5, 3))
+    example = dict(clip=torch.rand(3, 9, joints, 3))
     graph = capture(Cleaning(), example, ['poses', 'usable'], dict(clip=(0, 1, 3)))
     opsets = [onnx.helper.make_opsetid('', OPSET)]
     model = onnx.helper.make_model(graph, ir_version=IR_VERSION, opset_imports=opsets)
     return onnxruntime.InferenceSession(model.SerializeToString())
 
 
-@settings(derandomize=True, deadline=None, max_examples=200)
-@given(st.integers(0, 2**16), st.integers(1, 4), st.integers(1, 6), st.sampled_from([2, 3]))
-def test_the_graph_cleans_as_the_readers_do(cleaning, seed, people, frames, values):
-    rng = np.random.default_rng(seed)
-    raw = rng.random((people, frames, 5, values), np.float32) - 0.1
-    if seed % 3 == 0:
-        raw[0] = np.where(rng.random((frames, 1, 1)) < 0.8, raw[0, :, :1], raw[0])
-    for axes, fault in (1, np.nan), (2, 0), (3, 0), (4, np.inf), (4, np.nan):
-        raw[rng.random(raw.shape[:axes]) < 0.15] = fault
-    clip = require_body(as_clip(raw, ARM).keep(2))
+def assert_cleans_alike(raw):
+    joints = raw.shape[2]
+    layout = Layout([f'joint {n}' for n in range(joints)], [0] * joints, dims=2)
+    clip = require_body(as_clip(raw, layout).keep(2))
     expected = clip.poses
-    poses, usable = cleaning.run(None, dict(clip=raw))
+    poses, usable = cleaning(joints).run(None, dict(clip=raw))
     assert usable.item() == (clip.skip is None)
     assert_array_equal(poses[0, : len(expected), : expected.shape[1]], expected)
     assert poses.shape[2] == max(expected.shape[1], 1)
     assert not poses[0, len(expected) :].any()
+
+
+@pytest.mark.parametrize('joints', [4, 12])
+@settings(derandomize=True, deadline=None, max_examples=300)
+@given(st.integers(0, 2**16), st.integers(1, 4), st.integers(1, 6), st.sampled_from([2, 3]))
+def test_the_graph_cleans_as_the_readers_do(joints, seed, people, frames, values):
+    rng = np.random.default_rng(seed)
+    raw = rng.random((people, frames, joints, values), np.float32) - 0.1
+    if seed % 3 == 0:
+        raw[0] = np.where(rng.random((frames, 1, 1)) < 0.8, raw[0, :, :1], raw[0])
+    wild = rng.random(raw.shape[:3]) < rng.uniform(0, 0.3)
+    raw[wild, :2] *= 10 ** rng.uniform(0, 3, (wild.sum(), 1))
+    raw[rng.random(raw.shape[:3]) < 0.1, : rng.integers(1, 4)] = rng.choice(SENTINELS)
+    for axes, fault in (1, np.nan), (2, 0), (3, 0), (4, np.inf), (4, np.nan):
+        raw[rng.random(raw.shape[:axes]) < rng.uniform(0, 0.2)] = fault
+    assert_cleans_alike(raw)
+
+
+@pytest.mark.parametrize('frames', [5, 20_000])
+def test_float32_chooses_people_as_float64_does(frames):
+    rng = np.random.default_rng(0)
+    person = rng.random((frames, 12, 2))
+    for _ in range(5):
+        shifts = rng.uniform(-3, 3, (3, 1, 1, 2))
+        assert_cleans_alike(np.float32(person + shifts))
+        assert_cleans_alike(np.float32([person, person * 1.001, person * 1.002] + 100 * shifts))
+    assert_cleans_alike(np.float32([np.full_like(person, 3e38), person]))
 
 
 def test_another_rate_needs_no_training(files, tmp_path, refused):
@@ -252,6 +356,7 @@ def assert_exports(ensemble):
     clips = [as_clip(poses[..., ::-1], ARM).poses for poses in probes(ARM, ensemble.people)]
     _, in_torch, features = ensemble.decide(ensemble.outputs(clips))
     found = run(model.graph, pad(clips))
+    assert_portable(model.graph)
     assert_allclose(found['score'], in_torch, rtol=1e-4, atol=1e-4)
     assert_close(torch.from_numpy(found['features']), features)
 
@@ -268,12 +373,37 @@ def test_every_backbone_exports_with_people_present_and_absent(name):
     assert_exports(random_ensemble(backbone, 'MaxLogit', people=2))
 
 
+def test_the_parts_of_the_example_package_export():
+    BACKBONES.names(), SCORERS.names()  # The shipped parts register first, and so stay.
+    with mock.patch.dict(BACKBONES.module_dict), mock.patch.dict(SCORERS.module_dict):
+        for name in 'backbone', 'scorer':
+            runpy.run_path(str(Path(__file__).parents[1] / f'examples/mmossar_example/{name}.py'))
+        assert_exports(random_ensemble(dict(type='PoseConv', width=8), 'NearestMean'))
+
+
 def test_a_feature_map_of_any_length_is_pooled_into_spans():
     backbone = dict(type='CTRGCN', widths=[8], strides=[1])
     assert_exports(random_ensemble(backbone, 'Humpty', people=2, frames=13))
 
 
-def test_a_graph_that_differs_from_torch_fails_the_export(monkeypatch):
+@pytest.fixture
+def captured():
+    """Give the later tests their graphs back, which a failed check forgets."""
+    with mock.patch.dict(clip_graph.CAPTURED):
+        yield
+
+
+def test_a_captured_graph_serves_other_weights_until_a_part_is_redefined(monkeypatch, captured):
+    assert_exports(random_ensemble(TEMPO, 'MaxLogit'))
+    monkeypatch.setattr(clip_graph, 'capture', counted := mock.Mock(wraps=capture))
+    assert_exports(random_ensemble(TEMPO, 'MaxLogit'))
+    assert not counted.called
+    monkeypatch.setitem(SCORERS.module_dict, 'MaxLogit', SCORERS.find('Energy'))
+    assert_exports(random_ensemble(TEMPO, 'MaxLogit'))
+    assert counted.called
+
+
+def test_a_graph_that_differs_from_torch_fails_the_export(monkeypatch, captured):
     class ByLength(torch.nn.Module):
         def forward(self, batch):
             poses = batch.poses * (2 if batch.poses.shape[2] > 200 else 1)

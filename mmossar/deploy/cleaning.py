@@ -1,52 +1,84 @@
-"""What ``as_clip``, ``Clip.keep`` and ``require_body`` do, in operations that export."""
+"""What ``mmossar.poses`` does to an array of keypoints, in operations that export.
+
+The coordinates come first here, [C, M, T, V]: ONNX Runtime is slow along a short last axis.
+"""
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from mmossar.poses.actors import MIN_CONFIDENCE
-from mmossar.poses.people import MIN_JOINTS, MOTION_WEIGHT, ROUNDING
+from mmossar.poses.outliers import GAP, MIN_INLIER_FRACTION, MIN_INLIERS, SENTINELS
+from mmossar.poses.people import MIN_JOINTS, MOTION_WEIGHT, ROUNDING, TIE
 
 
-def clean(keypoints: Tensor, people: int, joints: int, coords: int) -> tuple[Tensor, Tensor]:
+def clean(keypoints: Tensor, people: int, coords: int) -> tuple[Tensor, Tensor]:
     """Keep the main ``people`` of raw keypoints [M, T, V, C or C + 1], and the frames with them.
 
     Returns:
         The poses [1, people, T', V, C], T' being 1 or more, and whether the first has a body.
     """
-    keypoints = F.pad(keypoints, (0, 0, 0, 0, 0, 1))  # No axis may be empty below.
-    values = torch.cat([keypoints, torch.ones_like(keypoints[..., :1])], 3)
-    finite = (values * 0).sum(3, keepdim=True) == 0
-    confident = values[..., coords : coords + 1] >= MIN_CONFIDENCE
-    poses = torch.where(finite & confident, keypoints[..., :coords], 0.0)
-    ranks = torch.cat([_prominence(poses), torch.full((people,), -2.0)])
-    poses = F.pad(poses, (0, 0) * 3 + (0, people)).index_select(0, ranks.topk(people).indices)
-    shown = poses.abs().amax((0, 2, 3)) > 0
-    frames = torch.cat([~_any(shown) | shown[:1], shown[1:]]).nonzero()[:, 0]
-    poses = poses.index_select(1, frames)
-    usable = _any(_shows_body(poses[0], joints))
-    return poses[None], usable[0]
+    # One more frame keeps T above zero, and one more value stands in for a missing confidence.
+    values = F.pad(F.pad(keypoints.permute(3, 0, 1, 2), (0, 0, 0, 1)), (0, 0) * 3 + (0, 1), value=1)
+    trusted = (values * 0).sum(0) + values[coords] >= MIN_CONFIDENCE  # False for a NaN
+    poses = torch.where(trusted, values[:coords], 0.0)
+    seen = _seen(poses)
+    offsets = _from_median(poses, seen)
+    seen = _without_outliers(offsets, seen)
+    ranks = F.pad(_prominence(offsets * seen, seen[None]), (0, people), value=-2)
+    poses = F.pad(poses * seen, (0, 0, 0, 0, 0, people)).index_select(1, ranks.topk(people).indices)
+    shown = poses.abs().amax((0, 1)).amax(1)
+    frames = torch.cat([(shown.amax(0) == 0) + shown[:1], shown[1:]]).nonzero()[:, 0]
+    poses = poses.index_select(2, frames)
+    return poses.permute(1, 2, 3, 0)[None], _shows_body(poses[:, 0])
 
 
-def _any(flags: Tensor) -> Tensor:
-    return flags.float().amax(0, keepdim=True) > 0
+def _seen(poses: Tensor) -> Tensor:
+    """1 for each joint that is neither zero nor a sentinel, and otherwise 0, [M, T, V]."""
+    high, low = poses.amax(0), poses.amin(0)
+    apart = (high - torch.tensor([0.0, *SENTINELS]).view(-1, 1, 1, 1)).abs().amin(0)
+    return (apart + (high - low)).sign()
 
 
-def _shows_body(poses: Tensor, joints: int) -> Tensor:
-    """``formats.people.shows_body`` of one person's poses [T, V, C]."""
-    seen = poses.abs().amax(2, keepdim=True) > 0
-    high = torch.where(seen, poses, -torch.inf).amax(1)
-    low = torch.where(seen, poses, torch.inf).amin(1)
-    apart = (high > low + ROUNDING * high.abs()).float().amax(1) > 0
-    return apart & (seen.float().sum((1, 2)) >= min(MIN_JOINTS, joints))
+def _from_median(poses: Tensor, seen: Tensor) -> Tensor:
+    """Each seen joint's offset from its pose's median, and zero for the others."""
+    there, middle = seen > 0, (seen.sum(2, keepdim=True) / 2).long()
+    lower, _ = torch.where(there, poses, torch.inf).topk(poses.shape[3] // 2 + 1, largest=False)
+    return torch.where(there, poses - lower.gather(3, middle.expand(len(poses), -1, -1, -1)), 0.0)
 
 
-def _prominence(poses: Tensor) -> Tensor:
-    """``formats.people.prominence``, and -1 for a person who is never seen."""
-    seen = poses.abs().sum(3, keepdim=True).sign()
-    body = (poses - _mean(poses, seen, 2)) * seen
-    total = (body.abs() + MOTION_WEIGHT * (body - _mean(body, seen, 1)).abs() * seen).sum((1, 2, 3))
-    return total + (seen.sum((1, 2, 3)).sign() - 1)
+def _without_outliers(offsets: Tensor, seen: Tensor) -> Tensor:
+    """Take out of ``seen`` what ``outliers.drop_outliers`` calls an outlier."""
+    joints = seen.shape[2]
+    most = int(min((1 - MIN_INLIER_FRACTION) * joints, joints - MIN_INLIERS))
+    if most < 1:
+        return seen
+    count, distances = seen.sum(2, keepdim=True), offsets.abs().amax(0)
+    ranked = distances.topk(most + 1).values
+    outer, inner = ranked[..., :-1], ranked[..., 1:]
+    needed = (MIN_INLIER_FRACTION * count).clamp(min=MIN_INLIERS) + torch.arange(1.0, most + 1)
+    jumps = (count >= needed) & (inner > 0) & (outer > GAP * inner)
+    return seen * (distances <= torch.where(jumps, inner, torch.inf).amin(2, keepdim=True))
+
+
+def _shows_body(poses: Tensor) -> Tensor:
+    """Whether ``people.shows_body`` holds in any frame of one person's poses [C, T, V]."""
+    seen = poses.abs().amax(0).sign()
+    high = torch.where(seen > 0, poses, -torch.inf).amax(2)
+    low = torch.where(seen > 0, poses, torch.inf).amin(2)
+    apart = high > low + ROUNDING * high.abs()
+    return (apart * seen.sum(1)).max() >= min(MIN_JOINTS, poses.shape[2])
+
+
+def _prominence(offsets: Tensor, seen: Tensor) -> Tensor:
+    """``people.prominence``, and -1 for a person who is never seen.
+
+    It takes offsets from the median, whose sums float32 holds even far from the origin.
+    """
+    body = (offsets - _mean(offsets, seen, 3)) * seen
+    sizes = body.abs() + MOTION_WEIGHT * (body - _mean(body, seen, 2)).abs() * seen
+    total = sizes.sum(3).sum((0, 2)) * (1 - TIE * torch.arange(seen.shape[1]))
+    return total + (seen.sum((0, 2, 3)).sign() - 1)
 
 
 def _mean(values: Tensor, seen: Tensor, axis: int) -> Tensor:

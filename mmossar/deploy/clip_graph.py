@@ -3,6 +3,7 @@
 ``torch.export`` is slow, so one member's graph serves them all, and is kept for the next model.
 """
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -13,7 +14,7 @@ from onnxscript import ir
 from torch import Tensor, nn
 
 from mmossar.deploy.cleaning import clean
-from mmossar.deploy.exporter import capture, weights
+from mmossar.deploy.exporter import capture, stripped, weights
 from mmossar.deploy.folding import DOMAIN, folded
 from mmossar.engine.ensemble import Ensemble, Member, unlabelled
 from mmossar.skeleton import Layout
@@ -38,9 +39,9 @@ class Preprocessing(nn.Module):
     The number of clean frames depends on the values, and many operations cannot export such a size.
     """
 
-    def __init__(self, transforms: nn.Module, people: int, joints: int, coords: int) -> None:
+    def __init__(self, transforms: nn.Module, people: int, coords: int) -> None:
         super().__init__()
-        self.transforms, self.sizes = transforms, (people, joints, coords)
+        self.transforms, self.sizes = transforms, (people, coords)
 
     def transform(self, poses: Tensor) -> tuple[Tensor, ...]:
         batch = self.transforms(unlabelled(poses, torch.full((1,), poses.shape[2])))
@@ -59,7 +60,7 @@ class Voter(nn.Module):
 
     def forward(self, poses: Tensor, lengths: Tensor, present: Tensor) -> tuple[Tensor, ...]:
         outputs = self.member(replace(unlabelled(poses, lengths), present=present))
-        return tuple(each[0] for each in self.member.vote(outputs, self.members))
+        return self.member.vote(outputs, self.members)
 
 
 class ClipGraph(nn.Module):
@@ -73,7 +74,7 @@ class ClipGraph(nn.Module):
         people, coords = ensemble.people, model['channels']
         joints = len(Layout.of(model['layout']).joints)
         transforms = ensemble.members[0].network.data_preprocessor.transforms
-        self.preprocessing = Preprocessing(transforms, people, joints, coords)
+        self.preprocessing = Preprocessing(transforms, people, coords)
         # No axis that may have any size is 1 here, which torch.export would take for a constant.
         self.raw = dict(
             keypoints=torch.ones(people + 1, 97, joints, coords + 1),
@@ -82,7 +83,7 @@ class ClipGraph(nn.Module):
         self.transformed = dict(zip(TRANSFORMED, self.preprocessing.transform(self.raw['clean'])))
         count, shape = len(ensemble.members), self.transformed['poses'].shape
         self.voters = nn.ModuleList(Voter(each, count, shape) for each in ensemble.members)
-        self.features = count * len(self.voters[0](**self.transformed)[-1])
+        self.features = count * self.voters[0](**self.transformed)[-1].numel()
 
     def assemble(self) -> GraphProto:
         """Return the graph, without its weights."""
@@ -105,10 +106,11 @@ class ClipGraph(nn.Module):
             helper.make_tensor_value_info(f'clip.{name}', kind, None)
             for name, kind in OUTPUT_TYPES.items()
         ]
-        graph = helper.make_graph(nodes + _join(voters), 'clip', first.input[:1], ports, tensors)
+        distinct = list({each.name: each for each in tensors}.values())
+        graph = helper.make_graph(nodes + _join(voters), 'clip', first.input[:1], ports, distinct)
         ordered = ir.from_proto(graph)
         ordered.sort()
-        return ir.to_proto(ordered)
+        return stripped(ir.to_proto(ordered))
 
     def _voter(self, name: str) -> GraphProto:
         voter = self._part(name, [self.settings, len(self.voters)], self.transformed, VOTE)
@@ -132,13 +134,20 @@ class ClipGraph(nn.Module):
     ) -> GraphProto:
         """The graph of a submodule that ``settings`` define, with its name before every name."""
         module = self.get_submodule(name)
-        shapes = [tensor.shape for tensor in (*inputs.values(), *weights(module).values())]
+        own = weights(module)
+        shapes = [tensor.shape for tensor in (*inputs.values(), *own.values())]
         key = repr([settings, shapes])
         if key not in CAPTURED:
             CAPTURED[key] = capture(module, inputs, outputs, **options)
-        # ONNX would miss the tensors that a nested graph takes from this one.
-        renamed = {each.name: f'{name}.{each.name}' for each in CAPTURED[key].initializer}
-        return compose.add_prefix_graph(CAPTURED[key], f'{name}.', name_map=renamed)
+        # With constants in common, ONNX Runtime does once what no member's weights affect.
+        common = re.sub(r'\d+', 'all', name)
+        renamed = {
+            each.name: f'{name if each.name in own else common}.{each.name}'
+            for each in CAPTURED[key].initializer
+        }
+        return compose.add_prefix_graph(
+            CAPTURED[key], f'{name}.', rename_initializers=False, name_map=renamed
+        )
 
 
 def _join(voters: Sequence[str]) -> list[NodeProto]:
@@ -146,12 +155,16 @@ def _join(voters: Sequence[str]) -> list[NodeProto]:
     support, scores, features = (' '.join(f'{each}.{name}' for each in voters) for name in VOTE)
     return [
         node('Sum', support, 'support'),
-        node('ArgMax', 'support', 'clip.class', keepdims=0),
+        node('ArgMax', 'support', 'class.row', axis=1),
         node('Sum', scores, 'total'),
         node('Div', 'total members', 'mean'),
-        node('Where', 'preprocessing.usable mean no_pose', 'clip.score'),
+        node('Where', 'preprocessing.usable mean no_pose', 'score.row'),
+        node('Concat', features, 'features.row', axis=1),
+        *(
+            node('Squeeze', f'{name}.row', f'clip.{name}')
+            for name in ('class', 'score', 'features')
+        ),
         node('Identity', 'preprocessing.usable', 'clip.usable'),
-        node('Concat', features, 'clip.features', axis=0),
     ]
 
 

@@ -2,7 +2,6 @@
 
 import gc
 import io
-import itertools
 import logging
 import threading
 import warnings
@@ -24,9 +23,8 @@ _ONE_AT_A_TIME = threading.Lock()  # torch.export keeps its state in globals.
 
 
 def weights(module: nn.Module) -> dict[str, Tensor]:
-    """Every parameter and buffer, under each of its names."""
-    named = module.named_parameters, module.named_buffers
-    return dict(itertools.chain(*(each(remove_duplicate=False) for each in named)))
+    """The tensors that are saved with a module. Any other follows from its settings."""
+    return {name: each for name, each in module.state_dict().items() if torch.is_tensor(each)}
 
 
 def capture(
@@ -43,7 +41,7 @@ def capture(
     """
     any_size = torch.export.Dim.DYNAMIC
     shapes = [dict.fromkeys((dynamic or {}).get(name, ()), any_size) for name in inputs]
-    with _ONE_AT_A_TIME, _quietly(), torch.no_grad():
+    with _ONE_AT_A_TIME, quietly(), torch.no_grad():
         try:
             exported = torch.export.export(
                 module.eval(), tuple(inputs.values()), dynamic_shapes=shapes, strict=False
@@ -65,10 +63,7 @@ def capture(
                 'Write it with other operations: see docs/deployment.md.'
             ) from error
         _optimise(program, weights(module))
-        graph = program.model_proto.graph
-    for part in graphs(graph):
-        _strip(part)
-    return graph
+        return stripped(program.model_proto.graph)
 
 
 def set_weights(graph: GraphProto, module: nn.Module) -> None:
@@ -86,6 +81,18 @@ def graphs(graph: GraphProto) -> Iterator[GraphProto]:
     for attribute in (each for node in graph.node for each in node.attribute):
         if attribute.HasField('g'):
             yield from graphs(attribute.g)
+
+
+def stripped(graph: GraphProto) -> GraphProto:
+    """Remove the exporter's annotations, which hold stack traces with this machine's paths."""
+    for each in graphs(graph):
+        each.ClearField('value_info')
+        for part in each, *each.node, *each.input, *each.output, *each.initializer:
+            part.ClearField('metadata_props')
+            part.ClearField('doc_string')
+        for node in each.node:
+            node.ClearField('name')
+    return graph
 
 
 def _optimise(program: Any, weights: Collection[str]) -> None:
@@ -116,16 +123,6 @@ def _adaptive_max_pool(x: Any, output_size: Sequence[int]) -> tuple[Any, Any]:
     return x, opset18.Constant(value_int=0)
 
 
-def _strip(graph: GraphProto) -> None:
-    """Remove the exporter's annotations, which hold stack traces with this machine's paths."""
-    graph.ClearField('value_info')
-    for part in graph, *graph.node, *graph.input, *graph.output, *graph.initializer:
-        part.ClearField('metadata_props')
-        part.ClearField('doc_string')
-    for node in graph.node:
-        node.ClearField('name')
-
-
 def _cause(error: BaseException) -> str:
     while error.__cause__:
         error = error.__cause__
@@ -133,7 +130,7 @@ def _cause(error: BaseException) -> str:
 
 
 @contextmanager
-def _quietly() -> Iterator[None]:
+def quietly() -> Iterator[None]:
     """Silence the exporter, which logs, warns, and prints the whole graph when it fails."""
     with ExitStack() as stack:
         stack.enter_context(warnings.catch_warnings(action='ignore'))

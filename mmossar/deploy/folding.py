@@ -8,6 +8,7 @@ import copy
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -16,6 +17,7 @@ from mmossar.engine.ensemble import Member
 from mmossar.models.backbones.base import Backbone
 from mmossar.models.backbones.ctrgcn import RefinedGraph
 from mmossar.models.backbones.layers import Branches, PointwiseNorm
+from mmossar.models.backbones.tempo import Step, Tempo
 
 DOMAIN = 'mmossar'  # of a Scan that still lacks its body
 
@@ -93,7 +95,28 @@ class _RefinedGraph(nn.Module):
         return z.relu()
 
 
+class _Step(nn.Module):
+    weight: Tensor
+    bias: Tensor
+
+    def __init__(self, step: Step) -> None:
+        super().__init__()
+        scale, shift = _affine(step.norm)
+        self.kernel, self.stride = step.kernel, step.stride
+        self.register_buffer('weight', step.mix.weight * scale[:, None])
+        self.register_buffer('bias', shift)
+
+    def forward(self, x: Tensor) -> Tensor:
+        rows, reach = x[0], self.kernel // 2
+        if reach or self.stride > 1:
+            windows = np.arange(0, len(rows), self.stride)[:, None] + np.arange(self.kernel)
+            rows = F.embedding(torch.tensor(windows), F.pad(rows, (0, 0, reach, reach))).flatten(1)
+        return F.linear(rows, self.weight, self.bias).relu()[None]
+
+
 def _folded(module: nn.Module) -> nn.Module:
+    if isinstance(module, Step):
+        return _Step(module)
     if isinstance(module, PointwiseNorm):
         return _Conv(module.conv.weight, *_affine(module.norm), module.stride)
     if isinstance(module, Branches):
@@ -156,10 +179,12 @@ class Frozen(nn.Module):
 
 
 def folded(member: Member, shape: Sequence[int]) -> Member:
-    """Copy a member, with its graph backbones frozen for clips of ``shape``."""
+    """Copy a member, with its shipped backbones folded for clips of ``shape``."""
     member = copy.deepcopy(member)
     backbones = member.network.backbones
     for stream, backbone in enumerate(backbones):
         if isinstance(backbone, Backbone):
             backbones[stream] = Frozen(backbone, shape, stream)
+        elif type(backbone) is Tempo:
+            _folded(backbone)
     return member

@@ -8,7 +8,7 @@ import numpy as np
 from onnx import GraphProto
 
 from mmossar.deploy.clip_graph import CAPTURED, ClipGraph
-from mmossar.deploy.exporter import set_weights
+from mmossar.deploy.exporter import quietly, set_weights
 from mmossar.deploy.graph import build_graph, stored_clip_graph
 from mmossar.deploy.parity import check_graph
 from mmossar.engine.ensemble import Ensemble
@@ -37,7 +37,8 @@ def package(
     def checked_model(graph: GraphProto) -> Model:
         set_weights(graph, parts)
         model = Model(manifest, build_graph(graph, parts.features, manifest), ensemble.weights())
-        check_graph(model.graph, ensemble, model.layout, clips)
+        with quietly():
+            check_graph(model.graph, ensemble, model.layout, clips)
         return model
 
     graph = (parent and stored_clip_graph(parent)) or parts.assemble()

@@ -7,6 +7,7 @@ import numpy as np
 from mmossar.poses.clip import Clip
 
 MOTION_WEIGHT = 4
+TIE = 1e-5  # of a prominence; more than the graph's float32 sums can be off by
 MIN_JOINTS = 3
 ROUNDING = 1e-6  # of a coordinate; joints no further apart are at one point
 NO_BODY = 'too little of a body is seen'
@@ -43,7 +44,8 @@ def prominence(poses: np.ndarray) -> np.ndarray:
     """
     body, seen = offsets(poses)
     usual = body.sum(1, keepdims=True) / np.maximum(seen.sum(1, keepdims=True), 1)
-    return (np.abs(body) + MOTION_WEIGHT * np.abs(body - usual) * seen).sum((1, 2, 3))
+    total = (np.abs(body) + MOTION_WEIGHT * np.abs(body - usual) * seen).sum((1, 2, 3))
+    return total * (1 - TIE * np.arange(len(poses)))  # So rounding never reorders equals.
 
 
 def offsets(poses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

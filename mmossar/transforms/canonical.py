@@ -25,7 +25,7 @@ def middles(poses: Tensor, there: Tensor) -> Tensor:
 
 def bones(poses: Tensor, there: Tensor, parents: Tensor) -> Tensor:
     """Vectors from each joint's parent, [..., V, C]. A bone with a missing end is zero."""
-    return (poses - poses[..., parents, :]) * (there * there[..., parents, :])
+    return (poses - poses.index_select(-2, parents)) * (there * there.index_select(-2, parents))
 
 
 @TRANSFORMS.register_module()
@@ -47,8 +47,10 @@ class KeepOrigin(nn.Module):
     def forward(self, batch: Batch) -> Batch:
         poses, there = batch.poses, seen(batch.poses)
         absent = self.anchors * (1 - there.amax(2, keepdim=True))
-        low = torch.where(there > 0, poses, torch.inf).amin((2, 3), keepdim=True)
-        high = torch.where(there > 0, poses, -torch.inf).amax((2, 3), keepdim=True)
+        # With the coordinates before the joints, ONNX Runtime is much faster.
+        shown, values = there.flatten(2, 3).mT > 0, poses.flatten(2, 3).mT
+        low = torch.where(shown, values, torch.inf).amin(3)[:, :, None, None]
+        high = torch.where(shown, values, -torch.inf).amax(3)[:, :, None, None]
         size = (high - low).amax(4, keepdim=True)
         gap = torch.maximum(low, -high).amax(4, keepdim=True)
         # On an image the origin may be near the body too, but no coordinate is negative.

@@ -15,10 +15,11 @@ PARTS = 10_000  # of a clip; a crop counted in whole parts rounds alike in every
 def sample_frames(poses: Tensor, times: Tensor) -> Tensor:
     """Interpolate clips [N, M, T, V, C] linearly at fractional frames [N, T']."""
     clips = torch.arange(poses.shape[0], device=poses.device)[:, None]
-    frames = poses.transpose(1, 2)
+    frames = poses.transpose(1, 2).flatten(3)  # ONNX Runtime Web indexes four axes at most.
     before, after = frames[clips, times.floor().long()], frames[clips, times.ceil().long()]
-    blend = (times - times.floor()).to(poses.dtype)[..., None, None, None]
-    return (before + blend * (after - before)).transpose(1, 2).contiguous()
+    blend = (times - times.floor()).to(poses.dtype)[..., None, None]
+    blended = (before + blend * (after - before)).unflatten(3, poses.shape[3:])
+    return blended.transpose(1, 2).contiguous()
 
 
 @TRANSFORMS.register_module()
