@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+from mocapfiles import MOCAP_WRITERS
 from rawfiles import motion
 
 from mmossar.skeleton import Layout
@@ -115,4 +116,5 @@ WRITERS = dict(
     MediaPipe=('mediapipe33', write_mediapipe),
     NumPy=('coco17', write_npy),
     OpenPose=('body25', write_openpose),
+    **MOCAP_WRITERS,
 )

@@ -31,7 +31,8 @@ from mmossar.utils.errors import InputError
 
 FORMATS = [name for name in READERS.names() if issubclass(READERS.find(name), PoseReader)]
 every_format = pytest.mark.parametrize('name', FORMATS)
-every_tracker = pytest.mark.parametrize('name', sorted(set(FORMATS) - {'NumPy'}))
+CROWDS = sorted(set(FORMATS) - {'BVH', 'C3D', 'DeepLabCut', 'TRC'})  # These name their people.
+every_tracker = pytest.mark.parametrize('name', sorted(set(CROWDS) - {'NumPy'}))
 COCO, MEDIAPIPE = keypoints('coco17'), keypoints('mediapipe33')
 
 
@@ -102,7 +103,7 @@ def test_a_clip_of_no_frames_is_an_error_and_is_skipped_in_training(tmp_path, wr
     assert [clip.skip for clip in read_labelled(tmp_path, 'coco17')[0]] == [NO_FRAMES, None]
 
 
-@every_format
+@pytest.mark.parametrize('name', CROWDS)
 def test_bystanders_change_nothing_but_the_count_of_dropped_people(name, tmp_path):
     values = values_for(name, frames=30, people=8)
     values[1, ..., :-1] *= 0.9

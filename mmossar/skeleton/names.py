@@ -2,6 +2,8 @@
 
 import functools
 import re
+from collections.abc import Sequence
+from dataclasses import replace
 
 from mmossar.skeleton.layout import Layout
 from mmossar.utils.registry import LAYOUTS
@@ -64,11 +66,12 @@ def layout_of_names(names: tuple[str, ...], dims: int) -> tuple[Layout, tuple[in
     or from the root if it has none there.
 
     Returns:
-        The layout, and the place in ``names`` of each of its joints.
+        The layout, and the index in ``names`` of each of its joints.
     """
     joints = [plain_name(name) for name in names]
     for dialect in [DIALECTS[mark] for mark in DIALECTS if mark in joints]:
-        joints = [dialect.get(joint, joint) for joint in joints]
+        renamed = [dialect.get(joint, joint) for joint in joints]
+        joints = renamed if len({*renamed}) == len(joints) else joints  # A fly has a neck too.
     if {'left_thumb1', 'right_thumb1'} <= {*joints} and len(joints) == 42:  # Two hands, no arms.
         joints = [joint.replace('_wrist', '_hand_root') for joint in joints]
     closest = max(
@@ -87,6 +90,36 @@ def layout_of_names(names: tuple[str, ...], dims: int) -> tuple[Layout, tuple[in
     parents = [next((up for up in above.get(joint, ()) if up in joints), root) for joint in joints]
     layout = Layout(joints, [joints.index(up) for up in parents], dims=dims, name=FROM_FILE)
     return layout, tuple(range(len(joints)))
+
+
+def with_edges(layout: Layout, edges: Sequence[Sequence[int]]) -> Layout:
+    """Give a layout that a file's names made the file's own bones, each (from, to).
+
+    The root is the first joint that bones only leave. A bone that closes a loop is left out, and
+    a part that no bone joins to the rest hangs from the root.
+
+    Example:
+        >>> chain = Layout('abcd', [0] * 4, name=FROM_FILE)
+        >>> with_edges(chain, [(1, 0), (1, 2), (2, 0)]).parents
+        (1, 1, 1, 1)
+    """
+    if layout.name != FROM_FILE or not len(edges):
+        return layout
+    neighbours: list[list[int]] = [[] for _ in layout.joints]
+    for start, end in edges:
+        neighbours[start].append(end)
+        neighbours[end].append(start)
+    ends = {end for _, end in edges}
+    tops = [start for start, _ in edges if start not in ends] + [edges[0][0]]
+    parents: dict[int, int] = {}
+    for top in (*tops, *range(len(neighbours))):
+        reached = [] if top in parents else [top]
+        parents.setdefault(top, tops[0])
+        for joint in reached:
+            new = {other: joint for other in neighbours[joint] if other not in parents}
+            parents |= new
+            reached += new
+    return replace(layout, parents=[parents[joint] for joint in sorted(parents)], tree=())
 
 
 def _ancestors(layout: Layout, name: str) -> list[str]:

@@ -58,8 +58,10 @@ def read_annotations(file: File, columns: Columns, exists: Exists) -> Annotation
     facts = [map(plain_values(texts).get, texts) for texts in (labels, groups, tracks)]
     bounds, unit = read_bounds(table.rows, titles, roles)
     rows = [
-        Annotation.checked(row.line, name, Interval(*pair, label, group, track, unit in SECONDS))
-        for row, name, pair, label, group, track in zip(table.rows, names, bounds, *facts)
+        Annotation.checked(
+            row.line, name, Interval(start, stop, label, group, track, unit in SECONDS)
+        )
+        for row, name, (start, stop), label, group, track in zip(table.rows, names, bounds, *facts)
     ]
     said = {role: titles[at] for role, at in sorted(roles.items(), key=lambda pair: pair[1])}
     note = ', '.join(role + f' = column {title}' * (title != role) for role, title in said.items())
