@@ -32,7 +32,7 @@ def _shared():
 
 def fitted_model():
     model = _shared()
-    return mmossar.Model(model.manifest, model.graph, model.weights)
+    return mmossar.Model(model.manifest, model.graph, model.weights, templates=model.templates)
 
 
 def scores(model, clips):

@@ -86,6 +86,19 @@ def test_the_frame_rate_is_the_new_sites():
     assert model.upright == pytest.approx(small().upright, abs=0.1)
 
 
+@pytest.mark.parametrize(('unknown_share', 'usual'), [(0.0, 1.0), (0.98, 0.0)])
+def test_explanations_compare_with_the_new_site_where_it_shows_the_class(unknown_share, usual):
+    def leaning(people):
+        tilt = np.array([[0.87, 0.5, 0], [-0.5, 0.87, 0], [0, 0, 1]])
+        return [clip @ tilt for clip in at_the_site(people, KNOWN)[0]]
+
+    model = adapt(site=leaning(range(2, 12)), unknown_share=unknown_share, options=OPTIONS)
+
+    found = model.explain(leaning([12, 13]), 'msr20')
+    assert not any(each.unexplained for each in found)
+    assert np.mean([not each.differences for each in found]) == pytest.approx(usual, abs=0.3)
+
+
 def test_a_site_with_no_unknown_action_keeps_its_clips():
     model = adapt(site=at_the_site(range(4, 14), KNOWN)[0], options=OPTIONS)
 

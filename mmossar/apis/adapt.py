@@ -1,5 +1,6 @@
 """From a model and unlabelled clips of a new site to a model for that site."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -24,6 +25,8 @@ from mmossar.models.adaptation.neighbours import Neighbourhoods
 from mmossar.registry import RECOGNIZERS
 from mmossar.runtime import Model
 from mmossar.runtime.manifest import MAX_WINDOW
+from mmossar.runtime.motions import MIN_CLIPS
+from mmossar.runtime.templates import make_templates
 from mmossar.scorers.thresholds import apply_rule
 from mmossar.structures import Outputs
 from mmossar.utils.checks import check_int_range, check_non_negative
@@ -95,8 +98,19 @@ def adapt(
         training=dict(adapted=True),
     )
     adapted = package(ensemble, manifest, sites.target)
+    adapted.templates = _templates(adapted, sites, classes.where(scores >= threshold, -1).tolist())
     say(describe_adapted(adapted.manifest))
     return adapted
+
+
+def _templates(model: Model, sites: Sites, found: list[int]) -> bytes:
+    """Average the new site's accepted clips, and the labelled ones too of a class that has few."""
+    counts = Counter(found)
+    clips, classes = zip(
+        *(pair for pair in zip(sites.target, found) if pair[1] >= 0),
+        *(pair for pair in zip(sites.source, sites.classes) if counts[pair[1]] < MIN_CLIPS),
+    )
+    return make_templates(model.layout, model.people, clips, classes)
 
 
 def _adapts(method: str) -> bool:

@@ -7,6 +7,7 @@ from mmossar.engine.ensemble import Ensemble
 from mmossar.engine.training_data import as_label
 from mmossar.runtime import Model
 from mmossar.runtime.inputs import Inputs
+from mmossar.runtime.templates import make_templates
 from mmossar.utils.errors import InputError
 from mmossar.utils.text import folded
 
@@ -29,4 +30,8 @@ def enroll(model: Model, label: Any, clips: Any) -> Model:
             raise InputError(f'Clip {clip.name} cannot be enrolled: {clip.skip}. Leave it out.')
     ensemble, poses = Ensemble.of_model(model), [clip.poses for clip in clips]
     ensemble.enroll(poses)
-    return package(ensemble, dict(model.manifest, labels=[*model.labels, label]), poses, model)
+    grown = package(ensemble, dict(model.manifest, labels=[*model.labels, label]), poses, model)
+    if model.templates:
+        own = make_templates(model.layout, model.people, poses, [0] * len(poses))
+        grown.templates = model.templates + own
+    return grown

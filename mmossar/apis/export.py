@@ -55,6 +55,7 @@ def export(
         with atomic_write(out) as file:
             file.write(model.graph)
     else:
+        model.templates = parent.templates if parent else b''
         model.save(out)
     return model
 

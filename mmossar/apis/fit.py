@@ -17,6 +17,7 @@ from mmossar.formats.layouts import LayoutLike, as_layout
 from mmossar.poses.clip import MAX_PEOPLE
 from mmossar.runtime import Model
 from mmossar.runtime.manifest import MAX_WINDOW
+from mmossar.runtime.templates import make_templates
 from mmossar.scorers.thresholds import check_calibration_size, miscoverage, source_rate
 from mmossar.utils.checks import check_int_range
 from mmossar.utils.text import escaping_stdout
@@ -84,7 +85,9 @@ def fit(
         report=make_report(data, folds, held_out),
         training=dict(held_out_scores=scores),
     )
-    model = package(ensemble, manifest, [clip.poses for clip in data.clips])
+    poses = [clip.poses for clip in data.clips]
+    model = package(ensemble, manifest, poses)
+    model.templates = make_templates(model.layout, model.people, poses, data.classes)
     say(describe_report(model.manifest))
     return model
 

@@ -10,6 +10,8 @@ from mmossar.utils.errors import InputError
 from mmossar.utils.files import atomic_write, check_writable
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
     from mmossar.runtime import Model, Prediction, Span
 
 PICTURES = dict(plot=('.png', '.svg', '.pdf'), animate=('.gif',))
@@ -17,6 +19,11 @@ PICTURES = dict(plot=('.png', '.svg', '.pdf'), animate=('.gif',))
 
 def configure(parser: ArgumentParser) -> None:
     add_model_and_inputs(parser)
+    parser.add_argument(
+        '--explain',
+        action='store_true',
+        help='name the body parts and frames that differ from the nearest class; --plot draws them',
+    )
     add = parser.add_argument_group('long recordings (each implies --timeline)').add_argument
     add('--timeline', action='store_true', help='cut each input into labelled and unknown spans')
     add('--window', type=int, metavar='FRAMES', help="a typical action's (default: as trained)")
@@ -29,6 +36,8 @@ def run(args: Namespace) -> None:
 
     _check_pictures(args)
     model = load(args.model)
+    if args.explain:
+        return _explain(args, model)
     answers: Sequence[Prediction]
     with plain_warnings():
         if args.timeline or args.plot or args.animate or args.window is not None:
@@ -47,6 +56,30 @@ def run(args: Namespace) -> None:
         width = max(map(len, titles), default=0)
         for title, answer in zip(titles, answers):
             print(f'{printable(title):<{width}}  {printable(_describe(answer))}')
+
+
+def _explain(args: Namespace, model: 'Model') -> None:
+    if args.timeline or args.animate or args.window is not None:
+        raise InputError('--explain takes clips of one action. Leave out the timeline options.')
+    with plain_warnings():
+        explanations = model.explain(args.inputs, args.layout, args.columns)
+    if args.plot:
+        from mmossar.visualization.explanation import explanation_plot
+
+        if len(explanations) != 1:
+            raise InputError(f'--plot draws one clip, and there are {len(explanations):,}.')
+        _save(explanation_plot(explanations[0]), args.plot)
+    if args.json:
+        return print_json(each.as_dict() for each in explanations)
+    for each in explanations:
+        print(printable(f'{each.name}  {_describe(each)}'))
+        for line in each.lines():
+            print(f'    {printable(line)}')
+
+
+def _save(figure: 'Figure', path: Path) -> None:
+    with atomic_write(path) as file:
+        figure.savefig(file, format=path.suffix[1:].lower())
 
 
 def _describe(answer: 'Prediction') -> str:
@@ -71,8 +104,7 @@ def _draw(args: Namespace, model: 'Model', spans: Sequence['Span']) -> None:
     if args.plot:
         from mmossar.visualization.timeline import timeline_plot
 
-        with atomic_write(args.plot) as file:
-            timeline_plot(spans, model.threshold).savefig(file, format=args.plot.suffix[1:].lower())
+        _save(timeline_plot(spans, model.threshold), args.plot)
     if args.animate:
         from mmossar.formats import read_frames
         from mmossar.visualization.animation import animate

@@ -1,4 +1,4 @@
-"""The model file: a zip of the manifest, the ONNX graph and the weights."""
+"""The model file: a zip of the manifest, the ONNX graph, the weights and any templates."""
 
 import json
 import zipfile
@@ -10,9 +10,10 @@ from mmossar.runtime.manifest import Manifest, checked, parse
 from mmossar.utils.files import atomic_write
 
 MAX_BYTES = {'manifest.json': 2**26, 'graph.onnx': 2**31, 'weights.pt': 2**31}
+TEMPLATES, MAX_TEMPLATE_BYTES = 'templates.f32', 2**30
 
 
-def write(path: Path, manifest: Manifest, graph: bytes, weights: bytes) -> None:
+def write(path: Path, manifest: Manifest, graph: bytes, weights: bytes, templates: bytes) -> None:
     """Store the parts uncompressed and undated, so that equal models make equal files."""
     manifest = checked(manifest)
     if json.dumps(manifest).encode() not in graph:
@@ -21,6 +22,8 @@ def write(path: Path, manifest: Manifest, graph: bytes, weights: bytes) -> None:
     with atomic_write(path) as file, zipfile.ZipFile(file, 'w') as archive:
         for name, data in zip(MAX_BYTES, parts):
             archive.writestr(zipfile.ZipInfo(name), data)
+        if templates:
+            archive.writestr(zipfile.ZipInfo(TEMPLATES), templates)
 
 
 def _with_current_metadata(graph: bytes) -> bytes:
@@ -46,7 +49,9 @@ def read_graph(path: Path) -> bytes:
     return path.read_bytes()
 
 
-def read(path: Path) -> tuple[Manifest, bytes, bytes]:
+def read(path: Path) -> tuple[Manifest, bytes, bytes, bytes]:
     with open_zip(str(path), 'it', path.stat().st_size) as archive:
         manifest, graph, weights = (read_member(archive, *part) for part in MAX_BYTES.items())
-    return parse(manifest), graph, weights
+        has_templates = TEMPLATES in archive.namelist()
+        templates = read_member(archive, TEMPLATES, MAX_TEMPLATE_BYTES) if has_templates else b''
+    return parse(manifest), graph, weights, templates

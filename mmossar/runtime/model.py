@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
@@ -17,11 +18,14 @@ from mmossar.formats.safe.bounded import MALFORMED
 from mmossar.poses.vertical import axes_hint
 from mmossar.runtime import archive
 from mmossar.runtime.clusters import Group, cluster
+from mmossar.runtime.explanations import NO_TEMPLATES, Explanation, explain
 from mmossar.runtime.graph import MAX_VALUES, UNREADABLE, Graph
 from mmossar.runtime.inputs import Inputs
 from mmossar.runtime.manifest import MAX_WINDOW, Unsupported, parse, validated
+from mmossar.runtime.motions import Body
 from mmossar.runtime.predictions import Label, Prediction, Span
 from mmossar.runtime.stream import Stream
+from mmossar.runtime.templates import read_templates
 from mmossar.runtime.timeline import STEPS, timeline
 from mmossar.skeleton import Layout
 from mmossar.utils.checks import check_int_range
@@ -47,6 +51,7 @@ class Model:
         graph: The ONNX file.
         weights: What ``enroll`` and ``adapt`` start from. Empty if an ONNX file was loaded.
         threads: How many cores the graph may use. By default ``OMP_NUM_THREADS``, or all.
+        templates: Each class's mean motion, which ``explain`` needs. Empty if it has none.
     """
 
     def __init__(
@@ -55,9 +60,11 @@ class Model:
         graph: bytes,
         weights: bytes = b'',
         threads: int | None = None,
+        templates: bytes = b'',
     ) -> None:
         self.manifest = validated(manifest)
         self.graph, self.weights, self.threads = graph, weights, threads
+        self.templates = templates
         self.layout = dataclasses.replace(Layout.of(self.manifest['layout']), dims=self.coords)
 
     labels = property(lambda self: self.manifest['labels'])
@@ -74,7 +81,7 @@ class Model:
         return f'<Model of {len(self.labels)} classes, {self.layout.name} in {self.coords}-D>'
 
     def __reduce__(self) -> tuple:
-        return Model, (self.manifest, self.graph, self.weights, self.threads)
+        return Model, (self.manifest, self.graph, self.weights, self.threads, self.templates)
 
     @functools.cached_property
     def session(self) -> Graph:
@@ -87,7 +94,7 @@ class Model:
                 f'{path}: a model file is not an ONNX file. '
                 'Name a .mmossar file, or use `mmossar export`.'
             )
-        archive.write(Path(path), self.manifest, self.graph, self.weights)
+        archive.write(Path(path), self.manifest, self.graph, self.weights, self.templates)
 
     def predict(self, clips: Any, layout: Any = None, columns: Any = None) -> list[Prediction]:
         """Classify each clip, in order. No prediction depends on the other clips.
@@ -98,6 +105,18 @@ class Model:
                 one person, and otherwise one clip.
         """
         return [found for found, _ in self._predictions(self._clips(clips, layout, columns))]
+
+    def explain(self, clips: Any, layout: Any = None, columns: Any = None) -> list[Explanation]:
+        """Predict, and name the body parts and moments that differ most from the nearest class."""
+        if not self.templates:
+            raise InputError(NO_TEMPLATES)
+        body = Body(self.layout, self.people)
+        templates = read_templates(self.templates, self.layout, self.people, len(self.labels))
+        read, again = itertools.tee(self._clips(clips, layout, columns))
+        return [
+            explain(found, clip, body, templates[self.labels.index(found.nearest)])
+            for (found, _), clip in zip(self._predictions(read), again)
+        ]
 
     def stream(
         self, window: int | None = None, stride: int | None = None, layout: Any = None
@@ -148,6 +167,7 @@ class Model:
         """
         grown = mmossar.enroll(self, label, list(self._clips(clips, layout)))
         self.manifest, self.graph, self.weights = grown.manifest, grown.graph, grown.weights
+        self.templates = grown.templates
         vars(self).pop('session', None)
         return self
 
@@ -207,7 +227,10 @@ def load(path: str | Path, threads: int | None = None) -> Model:
         raise InputError(f'There is no model file at {path}. `mmossar fit` writes one.')
     try:
         if archive.is_archive(path):
-            model = Model(*archive.read(path), threads)
+            manifest, graph, weights, templates = archive.read(path)
+            model = Model(manifest, graph, weights, threads, templates)
+            if templates:
+                read_templates(templates, model.layout, model.people, len(model.labels))
         else:
             graph = archive.read_graph(path)
             session = Graph(graph, threads)
