@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+import pytest
 from mocapfiles import MOCAP_WRITERS
 from rawfiles import motion
 
@@ -99,6 +100,14 @@ def write_csv(path, frames):
     return write_text(path.with_suffix('.csv'), table([['frame', *titles], *rows]))
 
 
+def write_parquet(path, frames):
+    pandas = pytest.importorskip('pandas')
+    text = write_csv(path, frames)
+    pandas.read_csv(text).to_parquet(path.with_suffix('.parquet'))
+    text.unlink()
+    return path.with_suffix('.parquet')
+
+
 def write_npy(path, frames):
     values = np.full((max(map(len, frames), default=1) or 1, len(frames), 17, 3), np.nan)
     for at, people in enumerate(frames):
@@ -117,4 +126,5 @@ WRITERS = dict(
     NumPy=('coco17', write_npy),
     OpenPose=('body25', write_openpose),
     **MOCAP_WRITERS,
+    Parquet=('coco17', write_parquet),
 )

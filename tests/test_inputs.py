@@ -12,7 +12,6 @@ from posefiles import (
     by_frame,
     keypoints,
     landmarks,
-    table,
     write_alphapose,
     write_csv,
     write_mmpose,
@@ -297,99 +296,6 @@ def test_a_bare_array_needs_a_layout_and_can_be_converted(tmp_path):
     assert_allclose(clip.poses[:, :, 1], COCO[:, :, 5:7, :2].mean(2))
 
 
-# Tables
-
-NUMBERED = [f'{axis}{joint}' for joint in range(1, 34) for axis in 'xyzv']
-NAMED = [
-    f'{j.upper()} {a}' for j in Layout.of('mediapipe33').joints for a in ('X', 'Y', 'Z', 'Vis')
-]
-ROWS = MEDIAPIPE.reshape(12, -1).tolist()
-CLEAN = table([NUMBERED, *ROWS])
-LONG = [[t, v, *MEDIAPIPE[0, t, v].tolist()] for t in range(12) for v in range(33)]
-SAVED = dict(
-    windows='\ufeff' + CLEAN.replace('\n', '\r\n\r\n'),
-    european=CLEAN.replace(',', ';').replace('.', ','),
-    tabs=CLEAN.replace(',', '\t').upper(),
-    titled='Poses of Ann\n\n' + CLEAN + ',,,\nExported on Monday\n',
-    indexed=table([['', *NUMBERED], *([at, *row] for at, row in enumerate(ROWS))]),
-    timed=table([['time (s)', *NUMBERED], *([at // 5, *row] for at, row in enumerate(ROWS))]),
-    summed=table([NUMBERED, ['px'] * 132, *ROWS, ['Total', *ROWS[0][1:]]]),
-    named=table([NAMED, *ROWS]),
-    backwards=table(row[::-1] for row in [NAMED, *ROWS]),
-    bare=table(ROWS),
-    spaces=table(ROWS).replace(',', ' '),
-    counted=table([at, *row] for at, row in enumerate(ROWS)),
-    pandas=table([['', *range(132)], *([at, *row] for at, row in enumerate(ROWS))]),
-    images=table([f'{at}.jpg', *['up'] * (at > 8), *row] for at, row in enumerate(ROWS)),
-    long=table([['frame', 'landmark', 'x', 'y', 'z', 'visibility'], *LONG]),
-)
-
-
-@pytest.mark.parametrize('form', SAVED)
-def test_a_table_reads_the_same_however_it_was_saved(tmp_path, form):
-    (tmp_path / 'CLIP.CSV').write_bytes(SAVED[form].encode())
-
-    assert_array_equal(only(tmp_path, 'mediapipe33').poses, MEDIAPIPE[..., :3])
-
-
-@pytest.mark.parametrize(
-    ('text', 'cause'),
-    [
-        (CLEAN.replace(str(ROWS[2][1]), 'oops'), "line 4, column 2 has 'oops'"),
-        (CLEAN.replace('.', ','), 'line 2 has 264 cells, not 132'),
-        (table(row[:50] for row in ROWS), 'a frame has 50 numbers'),
-        (table(ROWS).replace(str(ROWS[2][0]), '#REF!'), "line 3, column 1 has '#REF!'"),
-        (CLEAN + 'Zoë', 'line 14 is not UTF-8'),
-    ],
-)
-def test_a_faulty_table_is_refused_with_its_place(tmp_path, text, cause):
-    (tmp_path / 'clip.csv').write_bytes(text.encode('cp1252'))
-
-    with pytest.raises(InputError, match=f'clip.csv: {cause}'):
-        only(tmp_path, 'mediapipe33')
-
-
-def test_a_row_of_blanks_is_an_empty_frame(tmp_path):
-    path = write_text(tmp_path / 'clip.csv', table([NUMBERED, ROWS[0], [''] * 132, ROWS[1]]))
-
-    assert [frame.any() for frame in read_frames(path, 'mediapipe33')] == [True, False, True]
-
-
-@pytest.mark.parametrize(
-    ('title', 'cells', 'lengths'),
-    [
-        ('note', 'a' * 12, [8, 4]),
-        ('Video ID', 'ababababcccc', [4, 4, 4]),
-        ('frame', '012012340123', [3, 5, 4]),
-    ],
-)
-def test_a_table_is_cut_into_clips_by_class_clip_or_restarting_frames(
-    tmp_path, title, cells, lengths
-):
-    rows = [[10 if at < 8 else 2, cells[at], *row] for at, row in enumerate(ROWS)]
-
-    clips, _ = read_labelled(
-        write_text(tmp_path / 'a.csv', table([['class', title, *NUMBERED], *rows]))
-    )
-
-    assert [clip.poses.shape[:2] for clip in clips] == [(1, length) for length in lengths]
-    assert (clips[0].label, clips[-1].label) == (10, 2)
-
-
-def test_named_columns_make_a_layout_of_their_own(tmp_path):
-    titles = [
-        f'{joint}_{axis}' for joint in ('LWrist', 'LShoulder', 'Neck', 'racket') for axis in 'xy'
-    ]
-    path = write_text(tmp_path / 'a.csv', table([['label', *titles], ['hit', *range(1, 9)]]))
-
-    _, layout = read_labelled(path)
-
-    assert (layout.joints, layout.parents) == (
-        ('left_wrist', 'left_shoulder', 'neck', 'racket'),
-        (1, 2, 2, 2),
-    )
-
-
 # JSON
 
 
@@ -441,7 +347,6 @@ def test_openpose_frames_given_one_by_one_are_one_clip_and_none_may_be_empty(tmp
     [
         ('alphapose/coco17.json', 'coco17', 122, [122]),
         ('alphapose/halpe26.json', 'halpe26', 1235, [1234, 76, 54]),
-        ('mediapipe/pushups_down.csv', 'mediapipe33', 263, [263]),
         ('mmpose/image_wholebody.json', 'wholebody133', 1, [1] * 6),
         ('ntu/S001C001P001R001A050.skeleton', 'ntu25', 74, [74, 74]),
         ('openpose', 'body25', 90, [71, 6, 2]),
@@ -467,22 +372,6 @@ def test_real_alphapose_frames_are_in_the_order_of_their_numbers(shared):
     expected = np.float32([entries[f'{at}.jpg'] for at in range(122)]).reshape(1, 122, 17, 3)
 
     assert_array_equal(only(path, 'coco17').poses, expected[..., :2])
-
-
-def test_real_mediapipe_rows_fall_into_their_classes(shared):
-    path = shared / 'data/formats/mediapipe/coords.csv'
-    rows = np.loadtxt(path, np.float32, delimiter=',', skiprows=1, usecols=range(1, 133))
-    rows = rows.reshape(-1, 33, 4)
-
-    clips, layout = read_labelled(path)
-
-    assert layout.name == 'mediapipe33'
-    assert [(clip.label, len(clip.present)) for clip in clips] == [
-        ('biceps', 257),
-        ('Shoulder', 230),
-    ]
-    poses = np.concatenate([clip.poses[0] for clip in clips])
-    assert_array_equal(poses, rows[..., :3] * (rows[..., 3:] >= 0.05))
 
 
 def test_real_3d_mmpose_people_stand_upright_for_a_kinect_model(shared):

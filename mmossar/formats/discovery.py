@@ -11,7 +11,7 @@ from mmossar.utils.errors import InputError
 from mmossar.utils.registry import READERS
 from mmossar.utils.text import natural_order
 
-POSE_SUFFIXES = ('.csv', '.tsv', '.json')
+POSE_SUFFIXES = ('.csv', '.tsv', '.json', '.parquet')
 
 
 def readers(hints: Hints) -> list[Reader]:

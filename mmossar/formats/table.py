@@ -1,11 +1,12 @@
 """The rows and numbers of a CSV file, as a spreadsheet or a script saved it."""
 
 import collections
+import contextlib
 import csv
 import io
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -18,34 +19,49 @@ BLANKS = {'', '-', 'na', 'n/a', '#n/a', '<na>', 'nan', 'none', 'null', '\\n'}
 ENDINGS = ('', 'name', 's', 'id', 'number', 'num', 'no', 'index', 'idx', 'ms')
 TOTALS = {'total', 'totals', 'sum', 'mean', 'average'}
 MAX_TITLE = 200  # characters that are looked at
+PREAMBLE = 30  # rows that may stand above the header
 ROW = 2  # what a row itself counts towards the limit on values
-GROUPED = re.compile(r'-?[1-9]\d{0,2},\d{3}')
+GROUPED = re.compile(r'^[-−]?[1-9]\d{0,2}([,.])\d{3}(\1\d{3})*$', re.MULTILINE)
 
 
 class Row(NamedTuple):
     line: int
     cells: list[str]
 
+    @property
+    def is_comment(self) -> bool:
+        return self.cells[0].startswith(('# ', '\x1a'))
 
-def rows_of(text: str, blanks: bool = False) -> list[Row]:
-    """Split text into stripped cells; comments, empty rows and a total go.
 
-    With ``blanks``, a row of delimiters alone is kept: it is how pandas writes a row of NaN.
-    """
+def rows_of(text: str) -> list[Row]:
+    """Split text into stripped cells; comments, empty rows and a total go."""
+    delimiter = delimiter_of(text)
+    check_items(text.count(delimiter) + ROW * max(text.count('\n'), text.count('\r')))
+    rows = split_cells(io.StringIO(text, newline=''), delimiter)
+    kept = [row for row in rows if any(row.cells) and not row.is_comment]
+    return kept[:-1] if kept and kept[-1].cells[0].lower() in TOTALS else kept
+
+
+def delimiter_of(text: str) -> str:
     lines = [line for line in text[: 2**16].splitlines()[:200] if line.strip()]
-    bare = [re.sub('"[^"]*"', '', line) for line in lines]
+    bare = [re.sub('"[^"]*"', '', line) if '"' in line else line for line in lines]
     # A comma comes last, as it may be a decimal mark.
     delimiter = next((d for d in '\t;|,' if 2 * sum(d in line for line in bare) > len(bare)), None)
-    delimiter = delimiter or max(',\t; ', key=''.join(bare).count)
-    check_items(text.count(delimiter) + ROW * max(text.count('\n'), text.count('\r')))
-    table = csv.reader(io.StringIO(text, newline=''), delimiter=delimiter, skipinitialspace=True)
+    return delimiter or max(',\t; ', key=''.join(bare).count)
+
+
+def split_cells(lines: Iterable[str], delimiter: str, before: int = 0) -> Iterator[Row]:
+    """Yield the rows of the lines that follow line ``before``.
+
+    A row of delimiters alone is among them: it is how pandas writes a row of NaN.
+    """
+    table = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     try:
-        rows = [Row(table.line_num, [cell.strip() for cell in cells]) for cells in table]
+        for cells in table:
+            if len(cells) > 1 or ''.join(cells).strip():
+                yield Row(before + table.line_num, list(map(str.strip, cells)))
     except csv.Error as error:
-        raise ValueError(f'line {table.line_num}: {error}') from None
-    rows = [row for row in rows if any(row.cells) or (blanks and len(row.cells) > 1)]
-    rows = [row for row in rows if not re.match('# |\x1a', row.cells[0])]
-    return rows[:-1] if rows and rows[-1].cells[0].lower() in TOTALS else rows
+        raise ValueError(f'line {before + table.line_num}: {error}') from None
 
 
 def words(title: str) -> list[str]:
@@ -60,45 +76,69 @@ def words(title: str) -> list[str]:
 
 
 def column(header: Sequence[str], titles: Iterable[str]) -> int | None:
-    """The place of the first of ``titles`` that the header has, in any spelling."""
+    """The index of the first of ``titles`` that the header has, in any spelling."""
     keys = [''.join(words(title)) for title in header]
     spellings = (title + ending for title in titles for ending in ENDINGS)
     return next((keys.index(spelling) for spelling in spellings if spelling in keys), None)
 
 
-def cell(row: Row, place: int | None) -> str:
-    return row.cells[place] if place is not None and place < len(row.cells) else ''
+def cell(row: Row, index: int | None) -> str:
+    return row.cells[index] if index is not None and index < len(row.cells) else ''
 
 
-def number(text: str) -> float | None:
-    """A cell's value, with a decimal point or comma. A blank is NaN, and text is None."""
+def number(text: str, mark: str | None = None) -> float | None:
+    """A cell's value, with a decimal point or comma. A blank is NaN, and text is None.
+
+    Args:
+        mark: The table's decimal mark, which settles ``1,234`` and ``1.234``.
+    """
     if text.lower() in BLANKS:
         return np.nan
+    if mark and (grouped := GROUPED.match(text)) and grouped[1] != mark:
+        text = text.replace(grouped[1], '')
     text = re.sub(r"[\s'’]", '', text).replace('−', '-')
     if ',' in text and '.' in text:
         text = text.replace(min(',.', key=text.rindex), '')
     try:
-        return float(text.replace(',', '.'))
+        return None if '_' in text else float(text.replace(',', '.'))
     except ValueError:
         return None
 
 
-def numbers(rows: Sequence[Row], places: Sequence[int]) -> np.ndarray:
-    """The values in some columns, [rows, places]."""
-    cells = [[row.cells[place] or 'nan' for place in places] for row in rows]
-    try:
-        return np.array(cells, np.float64).reshape(len(rows), len(places))
-    except ValueError:
-        pass
-    # Where points mark the decimals, the comma of 1,234 groups thousands.
-    points = any(re.fullmatch(r'-?\d*\.\d+', text) for texts in cells for text in texts)
-    values = np.empty((len(rows), len(places)))
+def decimal_mark(cells: Iterable[str]) -> str | None:
+    """The decimal mark of some numbers, or None if none of them has a point or a comma.
+
+    Where all could be either, as ``2,870`` is, short whole numbers beside them show thousands.
+
+    Example:
+        >>> [decimal_mark(['2,870', other]) for other in ('365', '0.5', '0,365', '3,650')]
+        ['.', '.', ',', ',']
+    """
+    text = '\n'.join(cells)
+    for found in re.finditer(r'^.*([,.])\d+([eE][-+]?\d+)?$', text, re.MULTILINE):
+        if not GROUPED.match(found[0]):
+            return found[1]
+    if not (grouped := GROUPED.search(text)):
+        return None
+    # Nines alone are a sentinel, which is written without decimals.
+    digits = set(map(len, re.findall(r'^[-−]?(?!9+$)(\d\d+)$', text, re.MULTILINE)))
+    thousands = grouped[2] or (digits and max(digits) <= 3)
+    return ',.'.replace(grouped[1], '') if thousands else grouped[1]
+
+
+def numbers(rows: Sequence[Row], columns: Sequence[int], mark: str | None = None) -> np.ndarray:
+    """The values in some columns, [rows, columns]. By default they show the decimal mark."""
+    cells = [[row.cells[column] or 'nan' for column in columns] for row in rows]
+    if mark != ',':
+        with contextlib.suppress(ValueError):
+            return np.array(cells, np.float64).reshape(len(rows), len(columns))
+    mark = mark or decimal_mark(text for texts in cells for text in texts)
+    values = np.empty((len(rows), len(columns)))
     for row, texts, out in zip(rows, cells, values):
         for at, text in enumerate(texts):
-            value = number(text.replace(',', '') if points and GROUPED.fullmatch(text) else text)
-            if value is None:
+            if (value := number(text, mark)) is None:
                 raise InputError(
-                    f'line {row.line}, column {places[at] + 1} has {text[:40]!r} where a number '
+                    f'line {row.line}, column {columns[at] + 1} has {text[:40]!r} where a number '
                     'belongs. Correct it, or leave the cell empty if the joint was not seen.'
                 )
             out[at] = value

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from mmossar.formats.annotations.bounds import bound_of, is_bound
 from mmossar.formats.reader import Columns
-from mmossar.formats.readers.csv import GROUPS, LABELS, PREAMBLE
-from mmossar.formats.table import Row, cell, column
+from mmossar.formats.table import PREAMBLE, Row, cell, column
+from mmossar.formats.tables.columns import GROUPS, LABELS
 from mmossar.utils.text import folded
 
 TITLES = dict(

@@ -1,261 +1,276 @@
-"""CSV files of poses: a row for each pose or for each joint, and a column for each coordinate."""
+"""CSV files of poses, read in batches of lines."""
 
+import codecs
 import collections
+import contextlib
+import functools
+import io
 import itertools
+import json
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 import numpy as np
 
-from mmossar.formats.detections import Detection, from_detections
-from mmossar.formats.numbering import number_frames
-from mmossar.formats.reader import PoseReader
 from mmossar.formats.safe.bounded import check_items
 from mmossar.formats.sources import File
-from mmossar.formats.table import Row, cell, column, number, numbers, plain_values, rows_of, words
-from mmossar.poses.arrays import from_array, layout_of_keys, unflatten
-from mmossar.poses.clip import check_size
-from mmossar.poses.recording import Recording
+from mmossar.formats.table import (
+    PREAMBLE,
+    TOTALS,
+    Row,
+    decimal_mark,
+    delimiter_of,
+    number,
+    numbers,
+    split_cells,
+)
+from mmossar.formats.tables.header import Header, find_header
+from mmossar.formats.tables.reading import Batch, TableReader
+from mmossar.formats.tables.titles import Title
+from mmossar.formats.tables.untitled import is_pose
 from mmossar.utils.errors import InputError
 from mmossar.utils.registry import READERS
 
-CONFIDENCES = ('v', 'vis', 'visibility', 'c', 'conf', 'confidence', 'score', 'likelihood', 's', 'p')
-AXES = dict(x=0, y=1, z=2, **dict.fromkeys(CONFIDENCES, 3))
-FILLERS = {'pose', 'landmark', 'keypoint', 'kp', 'joint', 'position', 'pos'}
-NOT_JOINTS = {'bbox', 'box', 'image', 'img', 'frame', 'roi'}
-LABELS = ('label', 'class', 'action', 'activity', 'gesture', 'exercise', 'category')
-GROUPS = ('group', 'subject', 'participant', 'performer', 'actor', 'user')
-CLIPS = ('clip', 'video', 'sequence', 'recording', 'trial', 'sample')
-FRAMES = ('frame',)
-TIMES = ('timestamp', 'time', 'image')
-PEOPLE = ('track', 'person', 'body')
-JOINTS = ('landmark', 'joint', 'keypoint', 'name', 'id', 'index')
-MIN_COLUMNS = 6
-PREAMBLE = 30  # rows that may stand above the header
+BATCH = 2**20  # bytes
+MAX_ROW = 2**22  # characters
+SAMPLE = 2**14  # cells that show what the columns are
+SWAPPED_MARKS = str.maketrans(',.', '.,')
 
 
 @READERS.register_module()
-class CSV(PoseReader):
-    """Tables with a column for each coordinate, as MediaPipe's users write them."""
+class CSV(TableReader):
+    """Tables with a column for each coordinate, as MediaPipe's users and DeepLabCut write them."""
 
     pattern = r'.*\.[ct]sv'
     example = 'clip.csv'
 
-    def takes(self, file: File) -> bool:
-        rows = rows_of(file.head())[:PREAMBLE] if super().takes(file) else []
-        return any(_joints(row.cells) or _is_pose(row) for row in rows)
+    def table(self, file: File, whole: bool) -> '_Text | None':
+        texts = _texts(file) if whole else iter([file.head()])
+        head = next(texts, '')
+        delimiter = delimiter_of(head)
+        rows = split_cells(io.StringIO(head, newline=None), delimiter)
+        first = list(itertools.islice(rows, PREAMBLE + 2))
+        if not (header := find_header(first)):
+            return None
+        body = itertools.chain(first[header.stop :], rows)
+        line = first[header.stop - 1].line if header.stop else 0
+        rest = ''.join(head.split('\n', line)[line:])
+        return _Text(header, delimiter, body, line, itertools.chain([rest], texts), whole)
 
-    def read(self, file: File) -> Iterator[Recording]:
-        rows = rows_of(file.text(), blanks=True)
-        start = next((at for at, row in enumerate(rows[:PREAMBLE]) if _joints(row.cells)), None)
-        if start is None:
-            yield from self._bare(file.title, [row for row in rows if any(row.cells)])
-            return
-        header = rows[start].cells
-        check_items(len(header) * len(rows))  # Short rows are padded.
-        rows = _body(header, rows[start + 1 :])
-        keys = _keys(header, rows)
-        parts = _parts(file.title, keys, rows, scattered=column(header, CLIPS) is not None)
-        for name, (_, label, group, _), part in parts or [(file.title, (None,) * 4, [])]:
-            yield replace(self._titled(name, header, part), label=label, subject=group)
 
-    def _titled(self, name: str, header: list[str], rows: list[Row]) -> Recording:
-        joints = _joints(header)
-        dims = 3 if all(2 in places for places in joints.values()) else 2
-        check_size(name, 0, 0, len(joints), dims)
-        values = np.ones((len(rows), len(joints), dims + 1))
-        for at, axis in enumerate([*range(dims), 3]):
-            has = [joint for joint, places in enumerate(joints.values()) if axis in places]
-            values[:, has, at] = numbers(rows, [p[axis] for p in joints.values() if axis in p])
-        frames, people, marks = (
-            [cell(row, place) for row in rows]
-            for place in (column(header, titles) for titles in (FRAMES + TIMES, PEOPLE, JOINTS))
+def _texts(file: File) -> Iterator[str]:
+    """Yield a file's text in batches of whole rows."""
+    with file.open() as stream:
+        content, rest, line = stream.read(BATCH), '', 0
+        decoder = codecs.getincrementaldecoder(json.detect_encoding(content))()
+        newlines = io.IncrementalNewlineDecoder(decoder, translate=True)
+        while content:
+            after = stream.read(BATCH)
+            try:
+                text = rest + newlines.decode(content, final=not after)
+            except UnicodeDecodeError as error:  # The message counts the lines before the fault.
+                error.object, error.start = b'\n' * line + error.object, line + error.start
+                raise
+            end = text.rfind('\n') + 1 if after else len(text)
+            if after and text.count('"', 0, end) % 2:  # A quoted cell goes on in the next line.
+                end = text.rfind('\n', 0, text.rfind('"', 0, end)) + 1 or end
+            line += text.count('\n', len(rest))
+            content, rest = after, text[end:]
+            if len(rest) > MAX_ROW:
+                raise InputError(
+                    f'line {line + 1} is over the limit of {MAX_ROW:,} characters. '
+                    'Give each pose a row of its own.'
+                )
+            if end:
+                yield text[:end]
+
+
+class _Text:
+    """The rows of a CSV file below its header, of which ``head`` has the first."""
+
+    def __init__(
+        self,
+        header: Header,
+        delimiter: str,
+        head: Iterator[Row],
+        line: int,
+        texts: Iterator[str],
+        whole: bool,
+    ) -> None:
+        self.header, self.delimiter, self.head = header, delimiter, head
+        self.line, self.texts, self.whole = line, texts, whole
+        self.mark: str | None = None
+        self.titles: list[Title] = header.titles or [('',)] * self._shape[0]
+
+    @functools.cached_property
+    def _poses(self) -> list[Row]:
+        rows = (row for row in self.head if not row.is_comment and any(row.cells))
+        first = list(itertools.islice(rows, 1))
+        count = max(SAMPLE // len(first[0].cells), 8) if first else 0
+        return [*first, *itertools.islice(rows, count if self.whole or self.header.titles else 2)]
+
+    @functools.cached_property
+    def _shape(self) -> tuple[int, int]:
+        """In a table without titles: a row's usual width, and how many texts it starts with."""
+        rows = [row for row in self._poses if is_pose(row.cells)]
+        usual = collections.Counter(len(row.cells) - _leading(row) for row in rows).most_common(1)
+        leading = min(
+            _leading(row) for row in rows if len(row.cells) - _leading(row) == usual[0][0]
         )
-        names = list(joints)
-        if names == [''] and rows:
-            names, frames, people, values = _pivot(name, marks, frames, people, values[:, 0])
-        layout, order = layout_of_keys(names, dims, self.layout)
-        times = _times(frames, people, counted=column(header, FRAMES) is not None)
-        poses = values[:, order]
-        found = [Detection(t, pose, who or None) for t, pose, who in zip(times, poses, people)]
-        return from_detections(name, found, max(times, default=-1) + 1, dims, layout)
+        return leading + usual[0][0], leading
 
-    def _bare(self, title: str, rows: list[Row]) -> Iterator[Recording]:
-        """Read rows without titles. Text beside the numbers names the frame, or the class."""
-        rows = list(itertools.dropwhile(lambda row: not _is_pose(row), rows))
-        if _counts(rows[0].cells[1:]) or _counts(rows[0].cells):  # pandas numbers its columns.
-            rows = [Row(line, cells[not rows[0].cells[0] :]) for line, cells in rows[1:]]
-        texts = [_text(row) for row in rows]
-        widths = collections.Counter(len(_without_text(row).cells) for row in rows if _is_pose(row))
-        width = max(widths, key=widths.__getitem__, default=0)
-        check_items(width * len(rows))
-        values = numbers([_numeric_part(row, width) for row in rows], range(width))
-        while values.size and np.isnan(values[:, -1]).all() and not self._fits(values):
-            values = values[:, :-1]
-        for _ in range(2):  # A frame's number and its time may come first.
-            if len(values) > 1 and (np.diff(values[:, 0]) > 0).all() and not self._fits(values):
-                values = values[:, 1:]
-        keypoints = unflatten(values if self._fits(values) else np.empty((0, width)), self.layout)
-        classes = [(text[-1] if text else None,) for text in texts]
-        if (None,) in classes or 2 * len(set(classes)) > len(classes):
-            classes = [(None,)] * len(rows)
-        for name, (label,), part in _parts(title, classes, list(keypoints), scattered=False):
-            yield from_array(name, np.array(part), None, self.layout, label=label)
+    def sample(self) -> list[Row]:
+        width = len(self.titles)
+        rows = [self._aligned(row) for row in self._poses if row.cells not in self.header.rows]
+        rows = [row for row in rows if row.cells[0].lower() not in TOTALS]
+        whole = [row for row in rows if len(row.cells) >= width and any(row.cells[1:])]
+        return whole if self.whole else rows
 
-    def _fits(self, values: np.ndarray) -> bool:
-        try:
-            unflatten(values, self.layout)
-        except InputError:
-            return False
-        return True
+    def _aligned(self, row: Row) -> Row:
+        """Without titles, leave out a text that only some rows have after their first ones."""
+        if self.header.titles or (extra := len(row.cells) - self._shape[0]) <= 0:
+            return row
+        leading = self._shape[1]
+        if _leading(row) == leading + extra:
+            return Row(row.line, row.cells[:leading] + row.cells[leading + extra :])
+        return (
+            Row(row.line, row.cells[:-1]) if extra == 1 and number(row.cells[-1]) is None else row
+        )
 
+    def batches(self, numeric: Sequence[int], others: Sequence[int]) -> Iterator[Batch]:
+        line, spare, first = self.line, 0, True
+        for text, after in itertools.pairwise(itertools.chain(self.texts, [''])):
+            lines = text.removesuffix('\n').split('\n')
+            count = len(lines)
+            spare += len(text) - count * len(self.titles)
+            check_items(-spare)  # Short rows are padded.
+            if not after:
+                self._drop_notes(lines, numeric)
+            start = self._units(lines, numeric) if first else 0
+            if any(map(str.strip, lines := lines[start:])):
+                yield self._parse(lines, line + start, numeric, others)
+            line, first = line + count, False
 
-def _joints(header: Sequence[str]) -> dict[str, dict[int, int]]:
-    """For each joint that has an x and a y, the column of each axis. Axis 3 is the confidence."""
-    joints: dict[str, dict[int, int]] = {}
-    for place, title in enumerate(header):
-        parts = words(title)
-        ends = [at for at in (len(parts) - 1, 0, len(parts) - 2) if 0 <= at < len(parts)]
-        at = next((at for at in ends if parts[at] in AXES), None)
-        if at is not None and not NOT_JOINTS & {*parts}:
-            axis = AXES[parts.pop(at)]
-            name = '_'.join(word for word in parts if word not in FILLERS)
-            joints.setdefault(name, {}).setdefault(axis, place)
-    joints = {name: places for name, places in joints.items() if {0, 1} <= places.keys()}
-    if len(joints) > 1:
-        return {name: places for name, places in joints.items() if name}
-    return joints if '' in joints and column(header, JOINTS) is not None else {}
+    def _cells(self, line: str) -> list[str]:
+        return next((row.cells for row in split_cells([line], self.delimiter)), [''])
 
+    def _units(self, lines: list[str], numeric: Sequence[int]) -> int:
+        """The number of lines up to the end of a first row that has units in place of numbers."""
+        at = next((at for at, line in enumerate(lines) if line.strip()), 0)
+        cells = self._cells(lines[at])[numeric[0] : numeric[-1] + 1] if lines else []
+        units = any(number(text) is None for text in cells[:3])
+        return at + 1 if units and not re.search(r'\d', ''.join(cells)) else 0
 
-def _body(header: list[str], rows: list[Row]) -> list[Row]:
-    """The rows of data at the header's width, without units, repeated headers and notes."""
-    joints = _joints(header)
-    first = min(min(places.values()) for places in joints.values())
-    last = max(max(places.values()) for places in joints.values())
-    counted = column(header, FRAMES + TIMES) is not None
-    rows = [row for row in rows if row.cells != header and (any(row.cells) or not counted)]
-    if rows and _is_units(rows[0].cells[first : last + 1]):
-        rows.pop(0)
-    while rows and not any(rows[-1].cells[1:]) and not rows[-1].cells[0].isdigit():
-        rows.pop()
-    for row in rows:
-        if any(row.cells[len(header) :]) or (
-            len(row.cells) <= last and any(row.cells[first + 1 :])
-        ):
-            raise _ragged(row, len(header))
-    return [_padded(row, len(header), False) for row in rows]
+    def _drop_notes(self, lines: list[str], numeric: Sequence[int]) -> None:
+        """Remove what follows the table: empty rows, a total and remarks."""
+        while lines:
+            first, *rest = cells = self._cells(lines[-1])
+            total = first.lower().rstrip(':') in TOTALS
+            total = total and first != self._cells(lines[-2] if lines[1:] else '')[0]
+            filled = list(filter(None, rest))
+            remark = number(first) is None and len(filled) <= min(2, len(numeric) // 4)
+            remark = remark and (not filled or any(cells[numeric[0] : numeric[-1] + 1]))
+            if not (total or remark or not any(cells)):
+                return
+            lines.pop()
 
+    def _parse(
+        self, lines: list[str], line: int, numeric: Sequence[int], others: Sequence[int]
+    ) -> Batch:
+        if self.delimiter == ',' and not any('"' in text for text in lines):
+            mark: str | None = '.'
+        else:
+            mark = self.mark = self.mark or self._mark(lines, numeric)
+        with contextlib.suppress(ValueError):
+            return self._parse_at_once(lines, mark, numeric, others)
+        rows = split_cells((f'{text}\n' for text in lines), self.delimiter, line)
+        kept = [
+            self._padded(self._aligned(row), numeric)
+            for row in rows
+            if not row.is_comment and row.cells not in self.header.rows
+        ]
+        return numbers(kept, numeric, mark), [[row.cells[at] for row in kept] for at in others]
 
-def _is_units(cells: list[str]) -> bool:
-    return not re.search(r'\d|nan', ''.join(cells).lower()) and any(cells)
+    def _mark(self, lines: list[str], numeric: Sequence[int]) -> str | None:
+        marked = ',' if self.delimiter == ',' else ',.'
+        some = lines[:: len(lines) * len(numeric) // SAMPLE + 1]
+        for own in (some, lines):
+            rows = split_cells(own, self.delimiter)
+            cells = [row.cells[at] for row in rows for at in numeric if at < len(row.cells)]
+            if self.delimiter == ',' and marked not in ''.join(cells):
+                return '.' if '.' in ''.join(cells) else None
+            if mark := decimal_mark(cells):
+                return mark
+        return None
 
+    def _parse_at_once(
+        self, lines: list[str], mark: str | None, numeric: Sequence[int], others: Sequence[int]
+    ) -> Batch:
+        """Parse regular rows with NumPy. Raise ``ValueError`` for any others."""
+        delimiter, swap = self.delimiter, mark == ',' and self.delimiter != ','
+        if mark == ',' and not swap:
+            raise ValueError
+        lines = [_without_blanks(text, delimiter) for text in lines if text.strip()]
+        if any(text.startswith('# ') for text in lines):
+            raise ValueError
+        cells: dict[int, list[str]] = {at: [] for at in others}
+        converters = dict.fromkeys({*range(len(self.titles))} - {*numeric}, len)
+        converters |= {at: functools.partial(_keep, own) for at, own in cells.items()}  # type: ignore[misc]
+        values = np.loadtxt(
+            [text.translate(SWAPPED_MARKS) for text in lines] if swap else lines,
+            delimiter=None if delimiter == ' ' else delimiter,
+            converters=converters,
+            comments=None,
+            quotechar='"',
+            encoding=None,
+            ndmin=2,
+        )
+        width = len(self.titles)
+        if values.shape[1] < width or not np.isnan(values[:, width:]).all():
+            raise ValueError
+        if len(values) != len(lines) or any(self._is_header(text) for text in lines):
+            raise ValueError
+        if swap:
+            cells = {
+                at: [text.translate(SWAPPED_MARKS) for text in own] for at, own in cells.items()
+            }
+        return values[:, numeric], list(cells.values())
 
-def _padded(row: Row, width: int, exact: bool) -> Row:
-    if exact and len(row.cells) != width:
-        raise _ragged(row, width)
-    return Row(row.line, row.cells + [''] * (width - len(row.cells)))
+    def _is_header(self, line: str) -> bool:
+        """Whether a line repeats a header of numbers, which NumPy would take for a pose."""
+        return self._numbered is not None and self._numbered in line
 
+    @functools.cached_property
+    def _numbered(self) -> str | None:
+        cells = next((row[1:] for row in self.header.rows if is_pose(row)), None)
+        return self.delimiter.join(cells) if cells else None
 
-def _ragged(row: Row, width: int) -> InputError:
-    return InputError(
-        f'line {row.line} has {len(row.cells)} cells, not {width}. Correct or remove the line; '
-        'with decimal commas, separate the cells by semicolons.'
-    )
-
-
-def _is_pose(row: Row) -> bool:
-    return sum(bool(text) and number(text) is not None for text in row.cells[:40]) >= MIN_COLUMNS
-
-
-def _counts(cells: list[str]) -> bool:
-    return cells == [str(count) for count in range(len(cells))]
-
-
-def _is_text(text: str) -> bool:
-    return number(text) is None
-
-
-def _text(row: Row) -> list[str]:
-    """The text at the two ends of a row."""
-    return [text for text in row.cells[:2] + row.cells[2:][-1:] if _is_text(text)]
-
-
-def _without_text(row: Row) -> Row:
-    cells = list(itertools.dropwhile(_is_text, row.cells))
-    return Row(row.line, cells[:-1] if cells and _is_text(cells[-1]) else cells)
-
-
-def _numeric_part(row: Row, width: int) -> Row:
-    part = _without_text(row)
-    if _is_pose(part) and len(part.cells) < width <= len(row.cells):
-        numbers([row], range(len(row.cells) - width, len(row.cells)))  # Names the faulty cell.
-    return _padded(part, width, _is_pose(part))
-
-
-def _keys(header: list[str], rows: list[Row]) -> list[tuple]:
-    """Each row's clip, label and group, and how often its count of frames has begun again."""
-    places = [column(header, titles) for titles in (CLIPS, LABELS, GROUPS, FRAMES, PEOPLE)]
-    places.append(column(header, JOINTS) if '' in _joints(header) else None)
-    keys: list[tuple] = []
-    takes: dict[tuple, tuple[int, set[tuple]]] = {}
-    labels, groups = (plain_values(cell(row, place) for row in rows) for place in places[1:3])
-    before = ''
-    for row in rows:
-        clip, label, group, *others = (cell(row, place) for place in places)
-        cells: tuple = clip, labels[label], groups[group], *others
-        take, seen = takes.setdefault(cells[:3], (0, set()))
-        if cells[3:] in seen and cells[3] and cells[3] != before:
-            take, seen = takes[cells[:3]] = take + 1, set()
-        seen.add(cells[3:])
-        before = cells[3]
-        keys.append((*cells[:3], take) if any(row.cells) else ())
-    last: tuple = next(filter(None, keys), ())
-    return [last := key or last for key in keys]  # A blank row belongs to the clip above it.
-
-
-def _parts(title: str, keys: list[tuple], rows: list, scattered: bool) -> list[tuple]:
-    """Cut rows into named clips, at each change of key or, if ``scattered``, by key."""
-    runs = itertools.accumulate(key != before for key, before in zip(keys, keys[:1] + keys))
-    parts: dict[tuple, list] = {}
-    for run, key, row in zip(runs, keys, rows):
-        parts.setdefault((0 if scattered else run, key), []).append(row)
-    return [
-        (f'{title}[{at}]' if len(parts) > 1 else title, key, part)
-        for at, ((_, key), part) in enumerate(parts.items())
-    ]
+    def _padded(self, row: Row, numeric: Sequence[int]) -> Row:
+        """Pad a row of nobody to the table's width. One that ends within its pose is cut short."""
+        cells, width = row.cells, len(self.titles)
+        cut_short = len(cells) <= numeric[-1] and any(cells[numeric[0] + 1 :])
+        if any(cells[width:]) or cut_short:
+            raise InputError(
+                f'line {row.line} has {len(cells)} cells, not {width}. Correct or remove the line; '
+                'with decimal commas, separate the cells by semicolons.'
+            )
+        if len(cells) == numeric[0] + 1 and number(cells[-1]) is None:  # A remark on its own.
+            cells = cells[:-1]
+        return Row(row.line, cells + [''] * (width - len(cells)))
 
 
-def _times(frames: list[str], people: list[str], counted: bool) -> list[int]:
-    """Each row's frame. Rows of one frame, or of one time and two people, are seen together."""
-    if not all(frames) or not (counted or any(people)):
-        return list(range(len(frames)))
-    values = [number(text) for text in frames]
-    if any(value is None or not np.isfinite(value) for value in values):
-        places = {text: at for at, text in enumerate(dict.fromkeys(frames))}
-        return [places[text] for text in frames]
-    times = np.array(values, np.float64)
-    if counted and (times == times.round()).all() and ((times >= 0) & (times < 2**63)).all():
-        return number_frames(times.astype(np.int64).tolist())
-    return np.unique(times, return_inverse=True)[1].tolist()
+def _leading(row: Row) -> int:
+    return len(list(itertools.takewhile(lambda text: number(text) is None, row.cells)))
 
 
-def _pivot(
-    name: str, marks: list[str], frames: list[str], people: list[str], values: np.ndarray
-) -> tuple[list[str], list[str], list[str], np.ndarray]:
-    """Gather rows of one joint each [N, C] into poses. A joint that repeats starts a new pose."""
-    joints = {mark: at for at, mark in enumerate(dict.fromkeys(filter(None, marks)))}
-    poses: list[tuple[str, str, dict[int, int]]] = []
-    latest: dict[tuple[str, str], dict[int, int]] = {}
-    for row, (mark, key) in enumerate(zip(marks, zip(frames, people))):
-        if key not in latest or joints.get(mark) in latest[key]:
-            latest[key] = {}
-            poses.append((*key, latest[key]))
-        if mark:
-            latest[key][joints[mark]] = row
-    check_size(name, 0, 0, len(joints), values.shape[1])
-    check_items(len(poses) * len(joints) * 2)
-    wide = np.zeros((len(poses), len(joints), values.shape[1]))
-    for pose, (*_, rows) in zip(wide, poses):
-        pose[list(rows)] = values[list(rows.values())]
-    return list(joints), [pose[0] for pose in poses], [pose[1] for pose in poses], wide
+def _keep(cells: list[str], text: str) -> int:
+    cells.append(text)
+    return 0
+
+
+def _without_blanks(line: str, delimiter: str) -> str:
+    """Write ``nan`` in a line's empty cells."""
+    if delimiter == ' ':
+        return line
+    empty, filled = delimiter * 2, f'{delimiter}nan{delimiter}'
+    return f'{delimiter}{line}{delimiter}'.replace(empty, filled).replace(empty, filled)[1:-1]

@@ -1,0 +1,1 @@
+"""Tables of poses: from a header and batches of rows to recordings."""

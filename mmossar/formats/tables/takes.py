@@ -1,0 +1,224 @@
+"""Which rows of a table make a take, and in which order."""
+
+from collections.abc import Collection, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mmossar.formats.tables import motion
+from mmossar.formats.tables.columns import Column, changes, combined
+from mmossar.formats.tables.frames import GAP, Count, is_shuffled, restarts, seconds, usual_step
+from mmossar.formats.tables.poses import Poses
+from mmossar.formats.tables.roles import SCATTERED, SURE, UNSURE, Roles
+from mmossar.utils.errors import InputError
+from mmossar.utils.text import listed
+
+PAUSE, LONG_PAUSE = 2, 60  # seconds
+ONE_CLIP = (
+    'Its rows are read as frames, but do not look like continuous motion. If each is a photo, '
+    'give --columns clip=row; otherwise sort them, or give --columns frame=row.'
+)
+
+
+class Take(NamedTuple):
+    """A recording's rows by rising frame, what each is, and its other fields."""
+
+    rows: np.ndarray
+    frames: np.ndarray
+    times: np.ndarray | None
+    tracks: np.ndarray | None
+    facts: dict[str, Any]
+
+
+class Takes(Roles):
+    """The takes of a table. Its ``rows`` are sorted by take, and then by frame.
+
+    Attributes:
+        starts: Whether a take starts at each of ``rows``.
+    """
+
+    def __init__(
+        self, columns: list[Column], poses: Poses, row_roles: Collection[str], bare: bool
+    ) -> None:
+        super().__init__(columns, poses, row_roles, bare)
+        self.starts = np.zeros(0, bool)
+        self.warnings: tuple[str, ...] = ()
+        if len(self.rows):
+            self._sort_by_keys()
+            self._cut_at_restarts()
+            self._cut_at_other_columns()
+            self._find_photos()
+
+    def __len__(self) -> int:
+        return int(self.starts.sum())
+
+    def __iter__(self) -> Iterator[Take]:
+        """Yield the takes in the table's order."""
+        if not len(self.rows):
+            return
+        count = Count.of(self._one('frames'), self.order[self.rows])
+        time, track = self._one('times'), self._one('people')
+        times = seconds(time, self.rows) if time else None
+        ids = np.array([t.decode() or None for t in track.texts], object) if track else None
+        named = dict(label=self._one('labels'), subject=self._one('groups'))
+        plain = {field: column.plain() for field, column in named.items() if column}
+        bounds = np.append(np.flatnonzero(self.starts), len(self.rows))
+        end = 0
+        for take in np.argsort(np.minimum.reduceat(self.rows, bounds[:-1])):
+            rows = self.rows[bounds[take] : bounds[take + 1]]
+            frames = count.frames(self.order[rows])
+            # A count that runs through the table's takes goes on from the last one's end.
+            shift, end = end * (frames[0] >= end), frames[-1] + 1
+            frames = frames * (not self.photos) - shift * (not self.photos)
+            facts = {field: values[codes[rows[0]]] for field, (values, codes) in plain.items()}
+            own = None if times is None or np.isnan(times[rows]).any() else times[rows]
+            if own is not None and own[-1] > own[0] and frames[-1] > frames[0]:
+                facts['fps'] = round(float((frames[-1] - frames[0]) / (own[-1] - own[0])), 6)
+            fps, width, height = (self._constant(r, rows) for r in ('fps', 'width', 'height'))
+            facts |= dict(fps=fps) if fps else {}
+            facts |= dict(image_size=(int(width), int(height))) if width and height else {}
+            tracks = ids[track.codes[rows]] if track and ids is not None else None
+            yield Take(rows, frames, own, tracks, facts)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        roles = [f'{role} from {listed(own, 4)}' for role, own in self.roles.items() if own]
+        notes = [f'Table columns: {"; ".join(roles)}.'] * bool(roles)
+        return (*notes, *['Each photo of a table is a clip of one frame.'] * self.photos)
+
+    def _constant(self, role: str, rows: np.ndarray) -> float | None:
+        column = self._one(role)
+        values = column.values[rows] if column and column.values is not None else np.zeros(1)
+        return float(values[0]) if values[0] > 0 and (values == values[0]).all() else None
+
+    def _sort_by_keys(self) -> None:
+        """Bring each take's rows together, and start a take wherever a key changes."""
+        keys = self._keys('clips', 'groups', 'labels')
+        if self._one('frames') and is_shuffled(self.order[self.rows], keys):
+            self._unshuffle()
+            keys = self._keys('clips', 'groups', 'labels')
+        by = np.argsort(keys, kind='stable')
+        self.rows, self.starts = self.rows[by], changes(keys[by])
+        if changes(keys).sum() <= max(SCATTERED * len(keys), keys.max() + 1):
+            order = self.order[self.rows]
+            steps = np.diff(order) / usual_step(order)
+            goes_on = (steps >= 0) & (steps < 1.5) & bool(self._one('frames'))
+            self.starts[1:] |= (np.diff(by) > 1) & ~goes_on
+
+    def _unshuffle(self) -> None:
+        rows, order = self.rows, self.order[self.rows]
+        distinct = combined(len(rows), order, self.poses.digests[rows])
+        for roles in [('clips', 'groups'), ('clips', 'groups', 'labels')]:
+            keys = self._keys(*roles)
+            instants = combined(len(rows), keys, order, self._keys('people'))
+            poses = combined(len(rows), instants, distinct).max()
+            if poses == instants.max() or changes(instants).sum() == instants.max() + 1:
+                self.rows = rows[np.lexsort((order, keys))]
+                return
+        fitting = (c for c in self.free if 1 < len(c.texts) <= len(rows) / 2)
+        other = next(fitting, None)
+        raise InputError(
+            f'its rows are not in the order of {self._one("frames")}, and several have one frame: '
+            'they may be of several takes, or of people in view together. '
+            + (
+                f'Give --columns clip={other.name} or --columns track={other.name}.'
+                if other
+                else 'Sort the rows, or add a column clip or track.'
+            )
+        )
+
+    def _cut_at_restarts(self) -> None:
+        """Start a take where the frames or the times begin again, then sort each by frame."""
+        frames, clock = self._one('frames'), self.clock
+        if frames:
+            people, digests = self._keys('people'), self.poses.digests[self.rows]
+            self.starts |= restarts(self.order[self.rows], self.starts, people, digests)
+            takes = np.cumsum(self.starts)
+            by = np.lexsort((self.order[self.rows], takes))
+            self.rows = self.rows[by]
+            if not changes(self.order[self.rows]).all():  # A row may be there twice.
+                own = combined(len(by), takes, self.order[self.rows], people[by], digests[by])
+                kept = np.sort(np.unique(own, return_index=True)[1])
+                self.rows, self.starts = self.rows[kept], self.starts[kept]
+        if clock and clock.values is not None and 'clip' not in self.stated:
+            before = len(self)
+            self.starts[1:] |= self._breaks(clock, frames)
+            if len(self) > before and clock not in self.roles.get('times', ()):
+                self._use('clips', clock)
+
+    def _breaks(self, clock: Column, frames: Column | None) -> np.ndarray:
+        """Where the time falls, or pauses for longer than the frames account for."""
+        times = seconds(clock, self.rows)
+        times = (clock.values if times is None else times)[self.rows]  # type: ignore[index]
+        steps, step = np.diff(times), usual_step(times)
+        counted = np.diff(self.order[self.rows]) / usual_step(self.order[self.rows])
+        numbered = frames is not clock and bool(frames)
+        pause = PAUSE if numbered or self._one('labels') else LONG_PAUSE
+        expected = step * (np.maximum(counted, 1) if numbered else 1)
+        return (steps < -GAP * step / 5) & (counted > 0) | (steps > pause + 2 * GAP * expected)
+
+    def _neighbours(self) -> tuple[np.ndarray, np.ndarray]:
+        """The rows that hold a pose, person by person, and a code for each take's person."""
+        takes, people = np.cumsum(self.starts), self._keys('people')
+        if not self._one('people'):
+            new = self.starts | changes(self.order[self.rows])
+            people = np.arange(len(new)) - np.flatnonzero(new)[np.cumsum(new) - 1]
+        runs = combined(len(takes), takes, people)
+        by = np.argsort(runs, kind='stable')
+        by = by[self.poses.digests[self.rows[by]] != 0]
+        return self.rows[by], runs[by]
+
+    def _cut_at_other_columns(self) -> None:
+        """Find the columns that name takes, though their titles do not say so."""
+        others = [c for c in self.free if c.varies and len(c.texts) <= self.size / 4]
+        if 'clip' in self.stated or not others:
+            return
+        undecided = None
+        for column in others:
+            rows, runs = self._neighbours()
+            codes, blank = column.codes[rows], column.blank[rows]
+            cuts = np.flatnonzero(changes(codes) & ~changes(runs) & ~blank & ~np.roll(blank, 1))
+            if not 0 < len(cuts) <= len(rows) / 4:
+                continue
+            fraction = motion.jumps(self.poses, rows, runs, cuts)
+            if fraction >= SURE:
+                self._use('clips', column)
+                new = changes(column.codes[self.rows]) & changes(self.order[self.rows])
+                self.starts |= new
+                continue
+            pairs = combined(len(rows), runs, codes)
+            state = changes(pairs).sum() > pairs.max() + 1  # Its values come again.
+            frames = self._one('frames')
+            counted = frames and frames.role in ('frame', 'time', 'image') and fraction < UNSURE
+            if not (state or counted or column is self.clock):
+                undecided = undecided or (column, rows[cuts])
+        if undecided and not self.starts[np.isin(self.rows, undecided[1])].all():
+            self._find_photos()
+            if not self.photos:
+                raise InputError(
+                    f'{undecided[0]} may name its takes, or change within one: the poses do not '
+                    f'tell. Give --columns clip={undecided[0].name} or --columns '
+                    f'ignore={undecided[0].name}.'
+                )
+
+    def _find_photos(self) -> None:
+        """Make each frame a take if the rows are unrelated, and are labelled or named."""
+        frames = self._one('frames')
+        timed = {'frame', 'time'} & {frames and frames.role, *self.stated}
+        if not (self.photos or timed):
+            rows, runs = self._neighbours()
+            if not motion.unrelated(self.poses, rows, runs):
+                return
+            if motion.take_turns(self.poses, rows):
+                raise InputError(
+                    'its rows are of several people in turn, but no column says which are in '
+                    'view together. Add a column frame or track.'
+                )
+            serial = any(len(c.texts) > self.size / 2 and not c.is_numeric for c in self.free)
+            named = self.images or serial or (frames and not frames.is_numeric)
+            labelled = self._one('labels')
+            titled = any(c.role == 'clip' for c in self.roles.get('clips', ()))
+            self.photos = 'clip' not in self.stated and bool(named or (labelled and not titled))
+            self.warnings = () if self.photos else (ONE_CLIP,)
+        if self.photos:
+            self.starts |= changes(self.order[self.rows]) | (not frames)
