@@ -75,6 +75,17 @@ def write_mmpose(path, frames, names=None):
     return write_text(path.with_suffix('.json'), json.dumps(content))
 
 
+def yolo(people, ids=None):
+    """What ``to_json()`` has for a frame."""
+    box = dict(name='person', confidence=0.8, box=dict(x1=1, y1=1, x2=9, y2=9)) | {'class': 0}
+    found = [box | dict(keypoints=dict(zip(['x', 'y', 'visible'], p.T.tolist()))) for p in people]
+    return [each | dict(track_id=track) for each, track in zip(found, ids)] if ids else found
+
+
+def write_ultralytics(path, frames):
+    return write_text(path.with_suffix('.json'), json.dumps([*map(yolo, frames)]))
+
+
 def landmarks(pose):
     return [dict(zip(['x', 'y', 'z', 'visibility'], joint)) for joint in pose.tolist()]
 
@@ -127,4 +138,5 @@ WRITERS = dict(
     OpenPose=('body25', write_openpose),
     **MOCAP_WRITERS,
     Parquet=('coco17', write_parquet),
+    Ultralytics=('coco17', write_ultralytics),
 )

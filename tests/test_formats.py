@@ -426,7 +426,7 @@ def test_a_pickle_cannot_refill_an_array(tmp_path):
     ('content', 'cause'),
     [
         (3, 'neither a dict nor a list'),
-        (dict(weights=1), 'missing required field `annotations`'),
+        (dict(weights=1), 'neither a dict nor a list'),
         ([dict(frame_dir='a')], 'missing required field `keypoint`'),
     ],
 )

@@ -2,21 +2,17 @@ import json
 import shutil
 import subprocess
 import sys
-import tracemalloc
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_array_equal
 from posefiles import (
     WRITERS,
     by_frame,
     keypoints,
-    landmarks,
     write_alphapose,
     write_csv,
-    write_mmpose,
     write_npy,
-    write_openpose,
     write_text,
 )
 
@@ -224,119 +220,6 @@ def test_one_who_comes_after_another_has_left_takes_the_slot(tmp_path):
     poses = through('MMPose', tmp_path, by_frame(values)).poses
 
     assert_array_equal(poses, [(values[0] + values[1])[..., :2], values[2, ..., :2]])
-
-
-# Arrays
-
-
-@pytest.mark.parametrize(
-    ('array', 'cause'),
-    [
-        (np.ones((40, 17, 2)), '17 joints with 2 coordinates.*25 joints with 3.*--layout'),
-        (np.ones((3, 40, 25)), r'shape \[3, 40, 25\]'),
-        ([[[1, 2]], [[1]]], 'not an array of numbers'),
-    ],
-)
-def test_an_array_that_does_not_fit_is_refused(array, cause):
-    with pytest.raises(InputError, match=f'Clip wave.*{cause}'):
-        as_clip(array, 'ntu25', 'wave')
-
-
-def test_arrays_read_flat_or_with_scores_apart(tmp_path):
-    values = COCO.copy()
-    values[0, 0, 0, 2] = 0
-    np.save(tmp_path / 'flat.npy', values.reshape(12, -1))
-    np.savez(tmp_path / 'apart.npz', keypoints=values[..., :2], scores=values[..., 2], fps=30)
-    np.savez_compressed(tmp_path / 'unnamed.npz', values[0])
-
-    clips = list(read_inputs(tmp_path, 'coco17'))
-
-    assert_array_equal([clip.poses for clip in clips], [as_clip(values, 'coco17').poses] * 3)
-    assert not clips[0].poses[0, 0, 0].any()
-
-
-def test_a_long_array_is_read_in_pieces(tmp_path):
-    np.save(tmp_path / 'long.npy', np.tile(COCO[0], (2500, 1, 1)))
-    (expected,) = read_inputs(write_npy(tmp_path / 'short', by_frame(COCO)), 'body25', 'coco17')
-
-    tracemalloc.start()
-    for count, frame in enumerate(read_frames(tmp_path / 'long.npy', 'body25', 'coco17'), 1):
-        last = count, frame
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-
-    assert peak < (tmp_path / 'long.npy').stat().st_size / 2
-    assert last[0] == 30_000
-    assert_array_equal(last[1], expected.poses[:, -1])
-
-
-def test_an_npz_with_labels_holds_many_clips(tmp_path):
-    values = keypoints('coco17', people=3)
-    np.savez(tmp_path / 'set.npz', X=values, y=[10, 20, 10], groups=['a', 'a', 'b'])
-
-    clips, _ = read_labelled(tmp_path / 'set.npz', 'coco17')
-
-    assert [(clip.label, clip.subject) for clip in clips] == [(10, 'a'), (20, 'a'), (10, 'b')]
-    assert_array_equal([clip.poses[0] for clip in clips], values[..., :2])
-
-
-def test_an_array_of_objects_is_not_unpickled(tmp_path):
-    np.save(tmp_path / 'clip.npy', np.array([{}]))
-
-    with pytest.raises(InputError, match=r'clip\.npy.*could run code'):
-        only(tmp_path, 'coco17')
-
-
-def test_a_bare_array_needs_a_layout_and_can_be_converted(tmp_path):
-    path = write_npy(tmp_path / 'wave/a', by_frame(COCO))
-
-    with pytest.raises(InputError, match='--layout; coco17, h36m17 would fit'):
-        read_labelled(tmp_path)
-    (clip,) = read_inputs(path, 'body25', stated='coco17')
-    assert_allclose(clip.poses[:, :, 1], COCO[:, :, 5:7, :2].mean(2))
-
-
-# JSON
-
-
-@pytest.mark.parametrize(
-    'wrap',
-    [
-        lambda poses: poses,
-        lambda poses: [[mark | dict(visibility=None, name=None) for mark in p] for p in poses],
-        lambda poses: dict(
-            fps=30, frames=[dict(world_landmarks=p[::-1], landmarks=p) for p in poses]
-        ),
-        lambda poses: {f'frame_{at}': pose for at, pose in reversed(list(enumerate(poses)))},
-        lambda poses: [dict(zip(Layout.of('mediapipe33').joints, pose)) for pose in poses],
-    ],
-)
-def test_mediapipe_landmarks_read_however_they_are_wrapped(tmp_path, wrap):
-    path = write_text(tmp_path / 'a.json', json.dumps(wrap([*map(landmarks, MEDIAPIPE[0])])))
-
-    assert_array_equal(only(path, 'mediapipe33').poses, MEDIAPIPE[..., :3])
-    assert_array_equal(only(path, 'coco17').poses[:, :, 5], MEDIAPIPE[:, :, 11, :2])
-
-
-def test_mmpose_names_its_joints_and_has_z_up(tmp_path):
-    values, dialect = (
-        keypoints('h36m17'),
-        dict(pelvis='root', neck='thorax', upper_neck='neck_base'),
-    )
-    names = [dialect.get(j, j).replace('ankle', 'foot') for j in Layout.of('h36m17').joints]
-    path = write_mmpose(tmp_path / 'clip', by_frame(values[:, :, ::-1]), names[::-1])
-
-    assert_array_equal(only(path, 'h36m17').poses, values[..., :3])
-    assert_array_equal(only(path, 'kinect20').poses[0, :, 3], values[0, :, 10][:, [0, 2, 1]])
-
-
-def test_openpose_frames_given_one_by_one_are_one_clip_and_none_may_be_empty(tmp_path):
-    frames = sorted(write_openpose(tmp_path, by_frame(keypoints('body25'))).iterdir())
-
-    assert only(frames[::-1], 'body25').poses.shape == (1, 12, 25, 2)
-    frames[4].write_text('')
-    with pytest.raises(InputError, match=f'{frames[4].name}.*it is empty'):
-        only(tmp_path, 'body25')
 
 
 # Real files

@@ -18,7 +18,7 @@ LIGHT = """
 import sys
 from importlib.machinery import PathFinder
 
-ALLOWED = {*sys.stdlib_module_names, 'mmossar', 'numpy', 'onnxruntime', 'msgspec', 'ijson'}
+ALLOWED = {*sys.stdlib_module_names, 'mmossar', 'numpy', 'onnxruntime', 'msgspec'}
 
 class Light(PathFinder):
     @classmethod

@@ -24,7 +24,7 @@ from scipy.io import savemat
 import mmossar
 from mmossar import InputError, Layout
 from mmossar.datasets.tensors import load_tensors
-from mmossar.formats import read_clips, read_frames, read_inputs
+from mmossar.formats import json_stream, read_clips, read_frames, read_inputs
 from mmossar.formats.safe import bounded
 from mmossar.formats.safe.matlab import read_matrix
 
@@ -157,7 +157,7 @@ CASES = dict(
     json_frames=('a.json', lambda: mmpose((0, 1), (10**9, 1)), '1,000,000,001 frames'),
     json_people=('a.json', lambda: mmpose((0, 101)), '101 people'),
     json_joints=('a.json', lambda: json.dumps([marks(1001)]), '1,001 joints'),
-    json_pads_small_poses=('a.json', lambda: json.dumps([marks(999)] + [marks(3)] * 99), 'values'),
+    json_pads_small_poses=('a.json', lambda: json.dumps([marks(999)] + [marks(3)] * 99), '999'),
     csv_joints=(
         'a.csv',
         lambda: table([[f'{axis}{at}' for at in range(1001) for axis in 'xy'], [1] * 2002]),
@@ -174,7 +174,7 @@ CASES = dict(
         'values, over the limit',
     ),
     csv_rows=('a.csv', lambda: 'x1,y1,x2,y2' + '\n1' * 10**5, 'values, over the limit'),
-    json_values=('a.json', lambda: '[{"instances":[]}' + ',[]' * 10**5 + ']', 'values, over'),
+    json_endless_frame=('a.json', lambda: '[{"instances":["' + 'a' * 2**23, 'a frame or a text'),
     model_swells_unannounced=(
         'a.mmossar',
         lambda: zipped(model_file() | {'weights.pt': bytes(SWELLING)}, declared=9),
@@ -227,6 +227,7 @@ def peak():
 def test_a_file_past_a_limit_is_refused_by_name_in_little_memory(case, tmp_path, monkeypatch, peak):
     path = write_case(tmp_path, case)
     monkeypatch.setattr(bounded, 'MAX_ITEMS', 10**5)
+    monkeypatch.setattr(json_stream, 'MAX_VALUE', 2**21)
     if path.suffix == '.pkl':
         monkeypatch.setattr(bounded, 'ANY_EXPANSION_UP_TO', 10**6)
     peak()

@@ -78,14 +78,20 @@ def from_array(
             '[people, frames, joints, values]: 2 or 3 coordinates, and a confidence if you have it.'
         )
     check_size(name, *(1, *values.shape)[-4:])
-    if not dims and expected and len(expected.joints) == values.shape[-2]:
-        # MediaPipe's depth is negative for some joint, which no confidence is.
-        dims = 3 if is_mediapipe(expected) and (values[..., -1] < 0).any() else expected.dims
+    dims = dims or coordinates(values, expected)
     keypoints, confidences = split_confidences(values if values.ndim == 4 else values[None], dims)
     tracks = range(len(keypoints))
     return name_joints(
         Recording(name, keypoints, confidences, tracks, slotted=True, **facts), expected
     )
+
+
+def coordinates(values: np.ndarray, expected: Layout | None) -> int | None:
+    """How many of the values [..., V, C] are coordinates, if the expected layout says."""
+    if not expected or len(expected.joints) != values.shape[-2]:
+        return None
+    # MediaPipe's depth is negative for some joint, which no confidence is.
+    return 3 if is_mediapipe(expected) and (values[..., -1] < 0).any() else expected.dims
 
 
 def split_confidences(values: np.ndarray, dims: int | None) -> tuple[np.ndarray, np.ndarray | None]:

@@ -32,6 +32,11 @@ def is_mediapipe(layout: Layout | None) -> bool:
     return joints in LAYOUTS and layout.joints == mediapipe_layout(joints, 3).joints  # type: ignore[union-attr]
 
 
+def has_hands(layout: Layout) -> bool:
+    """Whether it ends in the joints of a hand, or of a left and a right one."""
+    return layout.joints[-1] in ('pinky_finger4', 'right_pinky_finger4')
+
+
 def layout_by_count(joints: int, dims: int, expected: Layout | None) -> Layout | None:
     """MediaPipe's layout of so many unnamed joints, unless ``expected`` has as many of its own."""
     other = expected and len(expected.joints) == joints and not is_mediapipe(expected)
@@ -70,9 +75,12 @@ def reported(parts: list[np.ndarray]) -> np.ndarray:
 
 
 def as_expected(recording: Recording, expected: Layout | None) -> Recording:
-    """For a layout of one hand, make each hand of a recording in MediaPipe's layouts a track."""
+    """For a layout of one hand, make each hand of a recording that has two a track."""
     people, frames, joints, _ = recording.keypoints.shape
-    if joints < 2 * HAND or not is_mediapipe(expected) or len(expected.joints) != HAND:  # type: ignore[union-attr]
+    one_hand = expected and len(expected.joints) == HAND and has_hands(expected)
+    if not (
+        one_hand and joints > HAND and recording.layout and has_hands(Layout.of(recording.layout))
+    ):
         return recording
 
     def apart(values: np.ndarray) -> np.ndarray:
@@ -145,6 +153,6 @@ def _body_start(rows: np.ndarray, parts: tuple[int, ...]) -> int:
     def faults(start: int) -> int:
         body = rows[:, 3 * start : 3 * start + 4 * BODY]
         # A visibility lies in (0, 1]; a depth is often negative, and a missing part is zero.
-        return np.count_nonzero(~((body[:, 3::4] > 0) & (body[:, 3::4] <= 1)))
+        return int((~((body[:, 3::4] > 0) & (body[:, 3::4] <= 1))).sum())
 
-    return min(sorted({*map(sum, itertools.chain(*subsets))}), key=faults)
+    return min(sorted({sum(before) for before in itertools.chain(*subsets)}), key=faults)

@@ -240,6 +240,30 @@ def halpe26() -> Layout:
 
 
 @LAYOUTS.register_module()
+def halpe68() -> Layout:
+    """Halpe's body, left hand and right hand: 68 joints in 2-D."""
+    body = halpe26()
+    return Layout(
+        *_with_hands([*body.joints], [*body.parents]), dims=2, name='halpe68', axes=PIXELS
+    )
+
+
+@LAYOUTS.register_module()
+def openpose67() -> Layout:
+    """OpenPose's BODY-25, left hand and right hand: 67 joints in 2-D."""
+    body = body25()
+    return Layout(
+        *_with_hands([*body.joints], [*body.parents]), dims=2, name='openpose67', axes=PIXELS
+    )
+
+
+@LAYOUTS.register_module()
+def body25_3d() -> Layout:
+    """OpenPose BODY-25 as several cameras reconstruct it: 25 joints in 3-D."""
+    return replace(body25(), dims=3, name='body25_3d', axes='-x -y z')
+
+
+@LAYOUTS.register_module()
 def wholebody133() -> Layout:
     """COCO-WholeBody: COCO's joints, feet, a face and hands, 133 joints in 2-D."""
     body = coco17()

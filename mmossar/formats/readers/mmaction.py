@@ -12,9 +12,11 @@ from mmossar.formats.readers import ntu
 from mmossar.formats.safe import unpickle
 from mmossar.formats.sources import File
 from mmossar.poses.recording import Recording
+from mmossar.utils.errors import InputError
 from mmossar.utils.registry import READERS
 
 MIN_SCORE = 0.01
+DECOMPRESS = "Save annotations that have their keypoints, as PYSKL's DecompressPose makes them."
 
 
 class _Annotation(msgspec.Struct):
@@ -49,8 +51,8 @@ class MMAction(Reader):
             content = [content]
         if isinstance(content, list):  # Older releases keep each subset in a file of its own.
             content = dict(annotations=content)
-        if not isinstance(content, dict):
-            raise ValueError('it holds neither a dict nor a list of annotations')
+        if not isinstance(content, dict) or 'annotations' not in content:
+            raise InputError(_other_variant(content))
         content = msgspec.convert(content, _File)
         subsets = defaultdict(list)
         for subset, names in content.split.items():
@@ -59,6 +61,10 @@ class MMAction(Reader):
             for name in dict.fromkeys(map(str, names)):
                 subsets[name].append(str(subset))
         for fields in progress(content.annotations):
+            if 'raw_file' in fields and 'keypoint' not in fields:
+                raise InputError(
+                    f"it is PYSKL's index of Kinetics-400, whose poses are in kpfiles. {DECOMPRESS}"
+                )
             entry = msgspec.convert(fields, _Annotation)
             if entry.filename is None and entry.frame_dir is None:
                 raise ValueError("an annotation has no 'frame_dir'")
@@ -77,6 +83,16 @@ class MMAction(Reader):
                 layout='ntu25' if facts and poses.shape[2:] == (ntu.JOINTS, 3) else None,
                 skip=facts.get('skip'),
             )
+
+
+def _other_variant(content: Any) -> str:
+    first = next(iter(content.values()), None) if isinstance(content, dict) else None
+    if isinstance(first, dict) and 'keypoint' in first:
+        return f"it is one of PYSKL's kpfiles, whose frame numbers are in its index. {DECOMPRESS}"
+    return (
+        'it is a sound pickle, but holds neither a dict nor a list of annotations as MMAction2 and '
+        'PYSKL write them. Save the poses as an .npz file, with their labels.'
+    )
 
 
 def _numbers(values: Any) -> np.ndarray:

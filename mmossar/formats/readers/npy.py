@@ -1,17 +1,21 @@
 """NumPy's ``.npy`` and ``.npz`` files of keypoints."""
 
+import contextlib
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import IO, Any
 
 import numpy as np
 
-from mmossar.formats.reader import PoseReader
-from mmossar.formats.safe.bounded import array_header, member_size, open_zip, read_array
+from mmossar.formats.frames import JOINED, rate
+from mmossar.formats.numbering import gather_takes, number_frames
+from mmossar.formats.reader import PoseReader, explained
+from mmossar.formats.safe.bounded import MALFORMED, array_header, member_size, open_zip, read_array
 from mmossar.formats.sources import File
 from mmossar.poses.arrays import from_array, unflatten
 from mmossar.poses.clip import check_size
 from mmossar.poses.recording import PIECE, Recording
+from mmossar.skeleton.layout import MAX_JOINTS
 from mmossar.utils.errors import InputError
 from mmossar.utils.registry import READERS
 
@@ -22,18 +26,62 @@ KEYS = dict(
     scores=('keypoint_scores', 'keypoint_score', 'scores', 'confidences', 'confidence', 'conf'),
     labels=('labels', 'label', 'y'),
     groups=('groups', 'group', 'subjects', 'subject'),
+    rates=('fps', 'frame_rate', 'framerate'),
 )
 
 
 @READERS.register_module()
 class NumPy(PoseReader):
-    """One clip as an array, or an ``.npz`` of clips with their labels."""
+    """One clip as an array or as a file for each frame, or an ``.npz`` of labelled clips."""
 
     pattern = r'.*\.np[yz]'
     example = 'clip.npy'
     max_bytes = 2**31
 
+    def gather(self, files: Sequence[File]) -> list[File]:
+        return gather_takes(files, self._pose)
+
+    def _pose(self, file: File) -> np.ndarray | None:
+        """The pose [V, C] of a file of one frame. For any other file, None."""
+        with contextlib.suppress(InputError, OSError, *MALFORMED):  # ``read`` will say why.
+            with file.open() as stream:
+                if not self._is_frame(array_header(stream, file.size).shape):
+                    return None
+                values = _real(read_array(stream, file.size))
+            return unflatten(values[None], self.layout)[0] if values.ndim == 1 else values
+        return None if file.name.lower().endswith('.npz') else np.zeros(0)
+
+    def _is_frame(self, shape: tuple[int, ...]) -> bool:
+        """Whether the shape is [V * C] or [V, C]. Rows of so few values hold no whole pose."""
+        rows = self.layout is not None and len(self.layout.joints) <= 2
+        frame = len(shape) == 1 or (len(shape) == 2 and shape[1] <= 4 and not rows)
+        return frame and shape[0] <= 4 * MAX_JOINTS
+
+    def _take(self, file: File) -> Iterator[Recording]:
+        numbers = number_frames([part.name for part in file.parts])
+        shape: tuple[int, ...] = ()
+        for start in range(0, len(numbers), PIECE):
+            poses = []
+            for part in file.parts[start : start + PIECE]:
+                with explained(self, part), part.open() as stream:
+                    own = array_header(stream, part.size).shape
+                    shape = shape or own * all(own)
+                    if not self._is_frame(own) or (all(own) and own != shape):
+                        raise InputError(
+                            f'it has the shape {list(own)}, and the files numbered like it are '
+                            'frames of another. Give every frame the same joints.'
+                        )
+                    poses.append(_real(read_array(stream, part.size)))
+            values = [
+                pose if pose.size else np.zeros(shape or (1, 2), pose.dtype) for pose in poses
+            ]
+            frames = numbers[start : start + PIECE]
+            yield self._clip(file.title, np.array(values), frames=frames, notes=(JOINED,))
+
     def read(self, file: File) -> Iterator[Recording]:
+        if file.parts:
+            yield from self._take(file)
+            return
         with file.open() as stream:
             if file.name.lower().endswith('.npy'):
                 yield from self._pieces(file, stream)
@@ -55,7 +103,10 @@ class NumPy(PoseReader):
         shape = array_header(stream, file.size).shape
         if file.member or len(shape) not in (2, 3, 4) or file.size < PIECES_FROM:
             stream.seek(0)
-            yield self._clip(file.title, _poses(file.title, stream, file.size, many=False))
+            values = _poses(file.title, stream, file.size, many=False)
+            yield self._clip(
+                file.title, values[None] if self._is_frame(shape) and shape[0] else values
+            )
             return
         axis = int(len(shape) == 4)
         for start in range(0, shape[axis], PIECE):
@@ -73,26 +124,33 @@ class NumPy(PoseReader):
         scores: Any = None,
         labels: Any = None,
         groups: Any = None,
+        rates: Any = None,
     ) -> Iterator[Recording]:
-        dims = None
+        dims, count = None, 1 if labels is None else labels.size
+        if rates is not None and rates.size not in (1, count):
+            raise ValueError(f'it has {rates.size:,} frame rates, not one or one for each clip')
+        fps = [None] if rates is None else list(map(rate, _real(rates).ravel().tolist()))
+        if not poses.ndim:
+            raise ValueError('its poses are a single value')
         if scores is not None:
             if scores.shape not in (poses.shape[:-1], (*poses.shape[:-1], 1)):
                 raise ValueError(f'it has poses {poses.shape} but scores {scores.shape}')
             dims = poses.shape[-1]
-            poses = np.concatenate([poses, scores.reshape(*poses.shape[:-1], 1)], -1)
-        if labels is None or labels.size == 1:
+            poses = np.concatenate([_real(poses), _real(scores).reshape(*poses.shape[:-1], 1)], -1)
+        if count == 1:
             poses = poses[0] if poses.shape[:-4] == (1,) else poses
-            yield self._clip(name, poses, dims, label=labels, subject=groups)
+            yield self._clip(name, poses, dims, label=labels, subject=groups, fps=fps[0])
             return
         for facts in (labels, groups):
-            if facts is not None and not len(poses) == len(facts) == facts.size:
+            if facts is not None and not (facts.ndim and len(poses) == len(facts) == facts.size):
                 raise ValueError(
                     f'it has {len(poses):,} clips, but labels or groups of the shape '
                     f'{list(facts.shape)}, not one for each clip'
                 )
         for row, values in enumerate(poses):
             group = None if groups is None else groups[row]
-            yield self._clip(f'{name}[{row}]', values, dims, label=labels[row], subject=group)
+            facts = dict(label=labels[row], subject=group, fps=fps[row % len(fps)])
+            yield self._clip(f'{name}[{row}]', values, dims, **facts)
 
     def _clip(
         self, name: str, values: np.ndarray, dims: int | None = None, **facts: Any
@@ -124,7 +182,7 @@ def _real(values: np.ndarray) -> np.ndarray:
 
 
 def _roles(names: Mapping[str, str]) -> dict[str, str]:
-    """Which of an archive's arrays are the poses, the scores, the labels and the groups."""
+    """Which of an archive's arrays are the poses, the scores, the labels and so on."""
     found = {role: next((k for k in keys if k in names), '') for role, keys in KEYS.items()}
     if not found['poses']:
         if len(others := set(names) - set(found.values())) != 1:

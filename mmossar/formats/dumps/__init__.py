@@ -1,0 +1,1 @@
+"""JSON that has no schema, as the users of MediaPipe dump it."""
