@@ -154,6 +154,7 @@ FORMS = {
         ]
         for titles in pairs.split()
     },
+    'ELAN': rows(PLAIN, 'file,label,Begin Time - ss.msec,End Time - ss.msec', seconds),
     'a duration': rows('{f},{l},{a},{n}', 'file,label,start,length'),
     'an offset and a duration': rows('{f},{l},{a},{n}', 'path,class,offset,duration', seconds),
     'a last frame': rows('{f},{l},{a},{z}', 'file,label,first_frame,last_frame'),
@@ -187,6 +188,8 @@ def test_intervals_are_cut_however_they_are_written(takes, form, name):
         (rows(PLAIN, 'file,label,Anfang,Ende'), 'Anfang, Ende may bound intervals.*--columns'),
         (rows(PLAIN, 'Datei,Klasse,Anfang,Ende'), 'Anfang, Ende may bound intervals'),
         (rows(PLAIN, 'file,label,start,Ende'), 'Ende may bound intervals'),
+        (rows('{f},{l},{a}', 'file,label,time_to_rest'), 'time_to_rest may bound intervals'),
+        (rows('{l},{a},{b}', 'label,start,stop'), 'no column names files'),
         (rows('{f},{l},{a}', 'file,label,frame'), 'frame may bound intervals'),
         (rows('{f},{l},{a}-{b}', 'file,label,frames'), 'frames may bound intervals'),
         (rows('{f},{l},{b},{n}', 'file,label,end,duration'), 'duration may bound intervals'),
@@ -289,6 +292,7 @@ def test_a_list_below_the_top_or_in_an_archive_is_not_passed_over(classes):
         '0 wave\n1 clap',
         'clap,1\nwave,0',
         'wave/a\nclap/b',
+        'file,age,comment\nwave/a.npy,31,blurred',
         'We filmed\na wave and a clap\nin 2020, from 9 to 5.',
     ],
 )
@@ -296,3 +300,14 @@ def test_other_text_beside_the_class_folders_changes_nothing(classes, text):
     write_text(classes / 'about.txt', text)
 
     assert [label for label, _ in facts(classes, 'coco17')] == ['wave', 'clap', 'wave']
+
+
+def test_a_table_of_some_files_names_the_others_and_must_title_its_labels(classes):
+    write_text(classes / 'a.csv', 'file,reason\nwave/a.npy,blurred')
+
+    with pytest.raises(InputError, match='label=reason or --columns ignore=reason'):
+        facts(classes, 'coco17')
+    clips, _ = read_labelled(classes, 'coco17', columns=dict(ignore='reason'))
+    assert [clip.label for clip in clips if not clip.skip] == ['wave', 'clap', 'wave']
+    (clip,), _ = read_labelled(classes, 'coco17', columns=dict(label='reason'))
+    assert clip.notes[-1] == 'a.csv leaves out 2 files: b.npy, c.npy'

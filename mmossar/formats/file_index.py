@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from mmossar.formats.annotations.folders import by_folders, check_classes
-from mmossar.formats.annotations.lists import Entry, check_no_list, read_lists, without_roles
+from mmossar.formats.annotations.lists import Entry, read_lists
+from mmossar.formats.annotations.search import check_no_list, without_roles
 from mmossar.formats.discovery import Found, find_files
 from mmossar.formats.reader import Hints, PoseReader, explained
 from mmossar.formats.reading import read_files, sources_of

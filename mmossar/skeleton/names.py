@@ -2,6 +2,7 @@
 
 import functools
 import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -52,7 +53,7 @@ def plain_name(name: str) -> str:
         >>> [plain_name(name) for name in ('LShoulder', 'MOUTH_LEFT', 'MidHip')]
         ['left_shoulder', 'left_mouth', 'pelvis']
     """
-    words = re.findall(r'[^\W_]+', spaced(name))
+    words = re.findall(r'[^\W_]+', spaced(unicodedata.normalize('NFC', name)))
     sides = [SIDES[word] for word in words if word in SIDES]
     part = '_'.join(word for word in words if word not in SIDES)
     return '_'.join([*sides, part if sides and part == 'hip' else SYNONYMS.get(part, part)])

@@ -19,6 +19,10 @@ UNITS = dict(
     seconds={'s', 'sec', 'secs', 'second', 'seconds', 'time', 'timestamp', 't'},
     frames={'frame', 'frames', 'f', 'index', 'idx'},
 )
+FILLERS = {
+    *('action', 'activity', 'event', 'gesture', 'label', 'rep', 'clip', 'segment', 'interval'),
+    *('video', 'image', 'id', 'no', 'num', 'number', 'of', 'at', 'point', 'hh', 'mm', 'ss'),
+}
 SECONDS = dict(milliseconds=0.001, minutes=60, seconds=1)
 CLOCK = re.compile(r'(?:(\d+):)?(\d+):([0-5]?\d(?:[.,]\d+)?)')
 GROUPED = re.compile(r'\d{1,3}|[1-9]\d{0,2}([.,]\d{3})+')
@@ -36,18 +40,17 @@ def bound_of(title: str) -> str | None:
     """Whether a title says ``start``, ``stop`` or ``duration``.
 
     Example:
-        >>> [bound_of(title) for title in ('Onset (s)', 'endframe', 'length in ms', 'age')]
+        >>> [bound_of(title) for title in ('Onset (s)', 'endframe', 'length in ms', 'time to rest')]
         ['start', 'stop', 'duration', None]
     """
-    words = title_words(title)
-    if words & {'ms', 's', 'seconds', 'frames'} or len(words) > 2:
-        words -= {'in'}
-    bounds = [bound for bound, own in WORDS.items() if words & own]
-    return bounds[0] if len(bounds) == 1 else None
+    words = title_words(title).difference(FILLERS, *UNITS.values())
+    words = words - {'in'} or words
+    return next((bound for bound, own in WORDS.items() if words and words <= own), None)
 
 
 def unit_of(title: str) -> str | None:
-    words = title_words(title)
+    if 'ss' in (words := title_words(title)):  # ELAN's "ss.msec"
+        return 'seconds'
     return next((unit for unit, own in UNITS.items() if words & own), None)
 
 
@@ -132,7 +135,7 @@ def _values(rows: Sequence[Row], index: int, title: str, unit: str | None) -> li
             belongs = 'a time such as 1.5 or 01:30' if unit in SECONDS else "a frame's number"
             raise InputError(
                 f'line {row.line} has {text[:40]!r} under {title}, where {belongs} belongs. '
-                'Correct the cell or the title.'
+                'Correct the cell, or the title if the column bounds no interval.'
             )
         if value is not None:
             value = round(value * SECONDS[unit], 9) if unit in SECONDS else int(value)

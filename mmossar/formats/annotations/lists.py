@@ -1,32 +1,26 @@
-"""The annotation tables among a user's sources of poses, and the files that they name."""
+"""The annotation tables among a user's sources, as the pose files that they name."""
 
-import functools
 import os
-import re
-import unicodedata
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from mmossar.formats.annotations.bounds import NAME_THE_UNIT, bound_of
+from mmossar.formats.annotations.bounds import NAME_THE_UNIT
+from mmossar.formats.annotations.finder import Finder
 from mmossar.formats.annotations.folders import by_folders
-from mmossar.formats.annotations.header import TITLES, find_table
-from mmossar.formats.annotations.roles import ROLES
-from mmossar.formats.annotations.rows import read_annotations
-from mmossar.formats.discovery import find_files, readable, readers
-from mmossar.formats.reader import Hints, PoseReader, Reader, explained
-from mmossar.formats.sources import File, is_zip, members, walk
-from mmossar.formats.table import column, rows_of
+from mmossar.formats.annotations.header import TITLES
+from mmossar.formats.annotations.rows import Annotations, read_annotations
+from mmossar.formats.annotations.search import find_list, without_roles
+from mmossar.formats.discovery import find_files
+from mmossar.formats.reader import Hints, explained
+from mmossar.formats.sources import File
+from mmossar.formats.table import column
 from mmossar.poses.clip import Clip
 from mmossar.poses.intervals import Interval
 from mmossar.utils.errors import InputError
+from mmossar.utils.text import listed
 
-SUFFIXES = ('.csv', '.tsv', '.txt')
-MEDIA = re.compile(r'\.(avi|m4v|mkv|mov|mp4|mpe?g|mts|webm|wmv)\b')
-# What pose tools put around the name of a video.
-AFFIXES = re.compile(r'(?<![^/])results_|(_keypoints|_landmarks|_poses?|dlc_.*|\.analysis)$')
 SLOWEST = 10  # frames a second of a recording that does not state its rate
 
 
@@ -43,9 +37,11 @@ def read_lists(sources: Sequence[str | Path], hints: Hints) -> tuple[list[Entry]
     """Read each table that is a source, or at the top of one. Return the other sources too."""
     entries, unlisted = [], []
     for source in sources:
-        if file := _find_list(Path(source), hints):
+        path = Path(source)
+        finder = Finder(path if path.is_dir() else path.parent)
+        if file := find_list(path, finder, hints):
             with explained(None, file):
-                own = _read_list(file, hints)
+                own = _read_list(file, finder, hints, given=path.is_file())
             folder = f'{file.folders[-1]}/' * (len(sources) > 1)
             entries += [entry._replace(name=folder + entry.name) for entry in own]
         else:
@@ -55,82 +51,12 @@ def read_lists(sources: Sequence[str | Path], hints: Hints) -> tuple[list[Entry]
     return entries, unlisted
 
 
-def check_no_list(sources: Sequence[str | Path], read: Iterable[File], hints: Hints) -> None:
-    """Refuse a table that lies deeper in a folder or in an archive, and would be passed over."""
-    poses = {part for file in read for part in (file, *file.parts)}
-    for top in (top for source in sources for top in walk(source)):
-        files = list(members(top)) if is_zip(top) else [top]
-        for file in files:
-            if file not in poses and _is_list(file, hints, among=files if file.member else None):
-                raise InputError(
-                    f'{file} lists clips, but is not at the top of a folder. Give it in place of '
-                    'the folder, unpacked and with any others like it, or move it away.'
-                )
-
-
-def without_roles(hints: Hints) -> Hints:
-    """The hints for the files that a table names. The table has taken its own roles."""
-    columns = hints.columns or {}
-    return replace(hints, columns={role: columns[role] for role in columns if role not in ROLES})
-
-
-def _find_list(source: Path, hints: Hints) -> File | None:
-    paths = sorted(source.glob('[!.]*.[cCtT][sSxX][vVtT]')) if source.is_dir() else [source]
-    files = [file for path in paths if path.is_file() for file in walk(path)]
-    every = readers(hints)
-    lists = [
-        file
-        for file in files
-        if not _is_poses(file, every) and _is_list(file, hints, given=source.is_file())
-    ]
-    if len(lists) > 1:
-        raise InputError(f'{lists[0]} and {lists[1]} both list clips. Give the one to use.')
-    return lists[0] if lists else None
-
-
-def _is_poses(file: File, every: Sequence[Reader]) -> bool:
-    with explained(None, file):
-        return any(reader.takes(file) for reader in every)
-
-
-def _is_list(
-    file: File, hints: Hints, given: bool = False, among: list[File] | None = None
-) -> bool:
-    """Whether text is an annotation table. Among other files, it may list classes or a split."""
-    if not file.name.lower().endswith(SUFFIXES):
-        return False
-    finder = _Finder(file, among)
-    with explained(None, file):
-        table = find_table(rows_of(file.head()), hints.columns or {}, finder.exists)
-    if table is None or given:
-        return table is not None
-    titled = column(table.titles, TITLES['file'][:-1]) is not None
-    if titled and (
-        column(table.titles, TITLES['label']) is not None or any(map(bound_of, table.titles))
-    ):
-        return True
-    if not table.found or all(sum(map(bool, row.cells)) == 1 for row in table.rows):
-        return False
-    path = min(finder.find(table.found[0]))
-    if among:
-        return bool(path.suffix)
-    try:
-        (reader, files), *others = find_files([path], without_roles(hints)).taken
-    except InputError:
-        return False
-    is_class = path.parent == finder.folder and bool(
-        files[1:] or others or (path.is_dir() and not files[0].parts)
-    )
-    return isinstance(reader, PoseReader) and not is_class
-
-
-def _read_list(file: File, hints: Hints) -> list[Entry]:
+def _read_list(file: File, finder: Finder, hints: Hints, given: bool) -> list[Entry]:
     """Paths start from the table's folder, and a row that is there twice counts once."""
-    finder = _Finder(file)
-    table = read_annotations(file, hints.columns or {}, finder.exists)
+    table = read_annotations(file, hints.columns or {}, partial(finder.exists, file))
     files: dict[Path, tuple[str, dict[tuple, Interval]]] = {}
     for line, name, at in table.rows:
-        if len(found := finder.find(name)) != 1:
+        if len(found := finder.find(file, name)) != 1:
             cause = f'fits {len(found)} files' if found else f'is not in {finder.folder}'
             raise InputError(
                 f'line {line}: {name} {cause}. Give its path from the folder of the list, or in '
@@ -142,12 +68,28 @@ def _read_list(file: File, hints: Hints) -> list[Entry]:
                 f'line {line}: {name} was listed before with the same end, but another label, '
                 'group or start. Keep one of the rows, or give each its own start and stop.'
             )
-    entries = [
-        Entry(name, path, (*own.values(),), table.notes) for path, (name, own) in files.items()
-    ]
+    notes = table.notes + (() if given else _unlisted(file, table, {*files}, finder, hints))
+    entries = [Entry(name, path, (*own.values(),), notes) for path, (name, own) in files.items()]
     if table.unit is None:
         _check_frames(entries, without_roles(hints))
     return entries
+
+
+def _unlisted(
+    file: File, table: Annotations, paths: set[Path], finder: Finder, hints: Hints
+) -> tuple[str, ...]:
+    """Name the files that a folder's table leaves out, or refuse it if it may be remarks."""
+    suffixes = {path.suffix for path in paths if path.is_file()}
+    alike = (finder.folder / name for name in finder.files if Path(name).suffix in suffixes)
+    left = sorted(path.name for path in alike if path not in paths and path != Path(file.path))
+    label = table.titles.get('label', '1')
+    guessed = not label.isdigit() and column([label], TITLES['label']) is None
+    if left and guessed and 'label' not in (hints.columns or {}):
+        raise InputError(
+            f'it lists only some of the files, and its column {label} may be their label or a '
+            f'remark. Say which with --columns label={label} or --columns ignore={label}.'
+        )
+    return (f'{file.name} leaves out {len(left):,} files: {listed(left, 3)}',) * bool(left)
 
 
 def _check_frames(entries: Sequence[Entry], hints: Hints) -> None:
@@ -195,49 +137,3 @@ def _labelled_by_folders(entries: Sequence[Entry]) -> list[Entry]:
         notes = entry.notes + ('The labels are the names of the folders.',) * (label is not None)
         labelled.append(entry._replace(intervals=(*own,), notes=notes))
     return labelled
-
-
-class _Finder:
-    """Finds a file by a name in another letter case, without folder or suffix, or by its video's.
-
-    Args:
-        table: The annotation table, from whose folder the names start.
-        among: The members of the archive that the table is in.
-    """
-
-    def __init__(self, table: File, among: list[File] | None = None) -> None:
-        self.table, self.among = table, among
-        self.folder = Path(table.path) if among else Path(table.path).parent
-
-    def exists(self, name: str) -> bool:
-        return any(map(str.isalnum, name)) and bool(self.find(name))
-
-    def find(self, name: str) -> set[Path]:
-        name = name.replace('\\', '/')
-        if os.path.lexists(self.folder / name) and not MEDIA.search(Path(name).suffix.lower()):
-            return {self.folder / name}
-        key = MEDIA.sub('', _key(name.removeprefix('./')))
-        keys = [key, key.rpartition('/')[2]] if MEDIA.search(name.lower()) else [key]
-        found = (known.get(key) for key in keys for known in self._paths)
-        return set(next(filter(None, found), ()))
-
-    @functools.cached_property
-    def _paths(self) -> tuple[dict[str, set[Path]], ...]:
-        """The files and folders by each end of their paths, with and without ``AFFIXES``."""
-        exact, loose = defaultdict(set), defaultdict(set)
-        for file in self.among or readable(self.folder):
-            if Path(str(file)) == Path(str(self.table)):
-                continue
-            path = Path(str(file)).relative_to(self.folder)
-            names = {path: path, path.with_suffix(''): path, path.parent: path.parent}
-            for known, target in names.items():
-                for start in range(len(known.parts)):
-                    key = MEDIA.sub('', _key('/'.join(known.parts[start:])))
-                    exact[key].add(self.folder / target)
-                    loose[AFFIXES.sub('', key)].add(self.folder / target)
-        return exact, loose
-
-
-def _key(name: str) -> str:
-    """macOS stores the accents of names apart from their letters."""
-    return unicodedata.normalize('NFC', name).casefold()

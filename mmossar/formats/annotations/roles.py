@@ -148,7 +148,7 @@ def _is_fact(title: str, lone: bool) -> bool:
     words = title_words(title)
     if words & COUNTS:
         return lone or bool(words & RATES)
-    return bool(words & FACTS) and not words & TIMES and not bound_of(title)
+    return bool(words & FACTS) and not words & (TIMES | WORDS['start'] | WORDS['stop'])
 
 
 def _is_numeric(texts: list[str]) -> bool:

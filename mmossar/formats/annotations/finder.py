@@ -1,0 +1,67 @@
+"""The pose files that a table's names stand for."""
+
+import functools
+import os
+import re
+import unicodedata
+from collections import defaultdict
+from pathlib import Path
+
+from mmossar.formats.discovery import readable
+from mmossar.formats.sources import File
+
+MEDIA = re.compile(r'\.(avi|m4v|mkv|mov|mp4|mpe?g|mts|webm|wmv)\b')
+# What pose tools put around the name of a video.
+AFFIXES = re.compile(r'(?<![^/])results_|(_keypoints|_landmarks|_poses?|dlc_.*|\.analysis)$')
+
+
+class Finder:
+    """Finds a file by a name in another letter case, without folder or suffix, or by its video's.
+
+    Args:
+        folder: Where the names start.
+        members: Its files, if it is a zip archive.
+    """
+
+    def __init__(self, folder: Path, members: list[File] | None = None) -> None:
+        self.folder, self.members = folder, members
+
+    def exists(self, table: File, name: str) -> bool:
+        return any(map(str.isalnum, name)) and bool(self.find(table, name))
+
+    def find(self, table: File, name: str) -> set[Path]:
+        """The files or folders that fit a name best, other than the table itself."""
+        name = name.replace('\\', '/')
+        if os.path.lexists(self.folder / name) and not MEDIA.search(Path(name).suffix.lower()):
+            return {self.folder / name}
+        key = _key(name.removeprefix('./'))
+        keys = [key, key.rpartition('/')[2]] if MEDIA.search(name.lower()) else [key]
+        found = (known.get(key, ()) for key in keys for known in self._paths)
+        paths = ({self.folder / path for path in own} - {Path(str(table))} for own in found)
+        return next(filter(None, paths), set())
+
+    @functools.cached_property
+    def files(self) -> list[str]:
+        """The paths, from the folder, of the files whose names some reader knows."""
+        files = self.members or readable(self.folder)
+        return [file.member or '/'.join([*file.folders[1:], file.name]) for file in files]
+
+    @functools.cached_property
+    def _paths(self) -> tuple[dict[str, list[str]], ...]:
+        """The files and folders by each end of their paths, with and without ``AFFIXES``."""
+        exact, loose = defaultdict(list), defaultdict(list)
+        folders = {path.rpartition('/')[0] for path in self.files} - {''}
+        names = [(path, path) for path in (*self.files, *folders)]
+        for name, path in names + [(path.rpartition('.')[0], path) for path in self.files]:
+            key = _key(name)
+            while key:
+                exact[key].append(path)
+                if (bare := AFFIXES.sub('', key)) != key:
+                    loose[bare].append(path)
+                key = key.partition('/')[2]
+        return exact, loose
+
+
+def _key(name: str) -> str:
+    """macOS stores the accents of names apart from their letters."""
+    return MEDIA.sub('', unicodedata.normalize('NFC', name).casefold())
