@@ -28,15 +28,15 @@ from mmossar.utils.registry import LAYOUTS
 from mmossar.visualization.explanation import explanation_plot
 
 KINECT = Layout.of(LAYOUT)
-REJECTED = Prediction('clip', None, 'class', 0.0, None, 0)
+ACCEPTED = Prediction('clip', 'class', 'class', 0.0, None, 0)
 ACTIONS = sorted({clip.label for clip in everyone()})
 
 
-def explainer(clips, layout=KINECT, people=1):
+def explainer(clips, layout=KINECT, people=1, prediction=ACCEPTED):
     """Explain poses [M, T, V, C] by the one class of ``clips``, as it would be stored."""
     stored = make_templates(layout, people, clips, [0] * len(clips))
     (template,), body = read_templates(stored, layout, people, 1), Body(layout, people)
-    return lambda poses, **facts: explain(REJECTED, Clip('clip', poses, **facts), body, template)
+    return lambda poses, **facts: explain(prediction, Clip('clip', poses, **facts), body, template)
 
 
 def performed(action, people):
@@ -120,6 +120,16 @@ def test_place_size_heading_axes_pace_and_rests_are_no_differences():
     assert expected[0].part == 'left arm'
     for order in slow_start, np.r_[[0] * 20, :frames, [-1] * 20], np.r_[:frames:6]:
         assert not of_action('kick')(clip[:, order]).differences
+
+
+def test_a_rejected_clip_in_which_nothing_stands_out_names_its_greatest_difference():
+    clips = performed('wave', range(12))
+    rejected = explainer(clips[:10], prediction=replace(ACCEPTED, label=None))
+    faint = turned(clips[11], KINECT, 'left leg', 5, 25, 15, np.random.default_rng(0))
+
+    assert places(of_action('wave')(faint)) == []
+    assert places(rejected(faint)) == [(0, 'left leg', 'slight')]
+    assert rejected(faint).lines()[0].endswith('which known clips reach too')
 
 
 def test_frames_count_those_of_nobody_and_seconds_follow_the_rate():

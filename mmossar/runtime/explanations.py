@@ -10,7 +10,7 @@ from mmossar.poses.clip import Clip
 from mmossar.runtime.motions import MIN_CLIPS, STEPS, Body, Template
 from mmossar.runtime.predictions import Prediction
 
-LIMIT = 2.25  # spreads
+LIMIT, SLIGHT = 2.25, 1.25  # spreads
 MIN_STEPS = 3
 MAX_DIFFERENCES = 5
 USUAL = 0.9  # of a class's clips show a part, or lack a person, for the opposite to be reported
@@ -28,8 +28,9 @@ class Difference:
     Attributes:
         part: Such as 'left arm'. 'whole body' is where a person stands, or that they are there.
         person: 0 for the main actor.
-        kind: 'differs'; 'missing' if the class shows the part and the clip does not; or 'extra'
-            for a person whom the class lacks.
+        kind: 'differs'; 'missing' if the class shows the part and the clip does not; 'extra'
+            for a person whom the class lacks; or 'slight' for the greatest difference of a
+            rejected clip in which nothing stands out.
         deviation: The mean distance from the class, in its own spreads, if the part differs.
         joints: The names of the part's joints.
         seconds: The start and the stop, where the clip has a frame rate.
@@ -49,6 +50,7 @@ class Difference:
         when = ' ({:.1f} to {:.1f} s)'.format(*self.seconds) if self.seconds else ''
         what = dict(missing='not seen', extra='seen, though the class lacks this person')
         how = what.get(self.kind) or f'{self.deviation:.1f} times the usual spread'
+        how += ', which known clips reach too' * (self.kind == 'slight')
         return f'{who}{self.part}, frames {self.start:,} to {self.stop - 1:,}{when}: {how}'
 
 
@@ -107,21 +109,26 @@ def explain(prediction: Prediction, clip: Clip, body: Body, template: Template) 
 
     missing, extra = _presence(body, motion, usual)
     tracks = dict(differs=deviations, missing=2 * LIMIT * missing, extra=2 * LIMIT * extra)
-    found = []
-    for kind, track in tracks.items():
-        for person, part in np.argwhere(track.max(0) > LIMIT).tolist():
-            joints = tuple(np.array(body.layout.joints)[body.part_of == part].tolist())
-            for first, last in _stretches(track[:, person, part]):
-                values = track[first:last, person, part]
-                start, stop = int(starts[first]), int(stops[last - 1])
-                size = float(values.mean()) if kind == 'differs' else None
-                seconds = (start / clip.fps, stop / clip.fps) if clip.fps else None
-                where = body.parts[part], person, start, stop
-                found.append(((values - 1).sum(), Difference(*where, kind, size, joints, seconds)))
-    found.sort(key=lambda pair: -pair[0])
+    found = sorted(
+        ((kind, each) for kind, track in tracks.items() for each in _stretches(track, LIMIT)),
+        key=lambda pair: -pair[1].excess,
+    )
+    if not found and prediction.label is None:
+        found = [('slight', each) for each in sorted(_stretches(deviations, SLIGHT))[-1:]]
+
+    def difference(kind: str, at: _Stretch) -> Difference:
+        start, stop = int(starts[at.first]), int(stops[at.last - 1])
+        size = float(deviations[at.first : at.last, at.person, at.part].mean())
+        return Difference(
+            *(body.parts[at.part], at.person, start, stop, kind),
+            deviation=None if kind in ('missing', 'extra') else size,
+            joints=tuple(np.array(body.layout.joints)[body.part_of == at.part].tolist()),
+            seconds=(start / clip.fps, stop / clip.fps) if clip.fps else None,
+        )
+
     return Explanation(
         **vars(prediction),
-        differences=tuple(difference for _, difference in found[:MAX_DIFFERENCES]),
+        differences=tuple(difference(*each) for each in found[:MAX_DIFFERENCES]),
         comparison=Comparison(body, motion, usual.mean, deviations, starts, stops),
     )
 
@@ -139,13 +146,21 @@ def _presence(body: Body, motion: np.ndarray, usual: Template) -> tuple[np.ndarr
     return missing, extra
 
 
-def _stretches(values: np.ndarray) -> Iterator[tuple[int, int]]:
-    """The runs of steps that are over the limit, each cut to where it has half of its peak."""
-    for first, last in _runs(values > LIMIT):
-        high = first + np.flatnonzero(values[first:last] > values[first:last].max() / 2)
-        if last - first >= MIN_STEPS:
-            yield high[0], high[-1] + 1
+class _Stretch(NamedTuple):
+    excess: float  # The sum of its deviations over one spread.
+    person: int
+    part: int
+    first: int
+    last: int
 
 
-def _runs(mask: np.ndarray) -> np.ndarray:
-    return np.flatnonzero(np.diff(mask, prepend=False, append=False)).reshape(-1, 2)
+def _stretches(track: np.ndarray, limit: float) -> Iterator[_Stretch]:
+    """The runs of steps [S, M, P] over the limit, each cut to where it has half of its peak."""
+    for person, part in np.argwhere(track.max(0) > limit).tolist():
+        values = track[:, person, part]
+        edges = np.flatnonzero(np.diff(values > limit, prepend=False, append=False))
+        for start, stop in edges.reshape(-1, 2):
+            high = start + np.flatnonzero(values[start:stop] > values[start:stop].max() / 2)
+            first, last = high[0], high[-1] + 1
+            if stop - start >= MIN_STEPS:
+                yield _Stretch((values[first:last] - 1).sum(), person, part, first, last)
