@@ -2,7 +2,6 @@ import base64
 import csv
 import html
 import json
-import os
 import re
 import shutil
 import subprocess
@@ -12,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from browser import seen_in_chromium
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
@@ -401,35 +401,10 @@ def test_latex_compiles_the_tables(report, tmp_path):
     assert done.returncode == 0, done.stdout
 
 
-PROBE = """<iframe src="{}" width="{}" height="800" onload="
-  const page = this.contentDocument, all = (tag) => [...page.querySelectorAll(tag)];
-  all('details').forEach((each) => each.open = true);
-  document.querySelector('pre').textContent = JSON.stringify({{
-    widths: all('img').map((each) => each.naturalWidth),
-    cells: all('th, td').map((each) => each.innerText),
-    injected: all('script, i').length,
-    overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
-  }})"></iframe>"""
-
-
 @pytest.mark.parametrize('width', [400, 1300])
 def test_chromium_shows_every_figure_and_names_as_text(report, tmp_path, width):
-    browser = shutil.which('chromium') or shutil.which('chromium-browser')
-    if not browser:
-        pytest.skip('chromium is not on PATH')
-    probe = tmp_path / 'probe.html'
-    probe.write_text('<pre></pre>' + PROBE.format((report / 'report.html').as_uri(), width))
-    flags = [
-        *('--headless', '--disable-gpu', '--disable-quic', '--no-first-run', '--disable-sync'),
-        *('--disable-background-networking', '--disable-component-update'),
-        *('--allow-file-access-from-files', f'--user-data-dir={tmp_path / "profile"}'),
-        *(['--no-sandbox'] if hasattr(os, 'geteuid') and os.geteuid() == 0 else []),
-    ]
+    seen = seen_in_chromium(report / 'report.html', tmp_path, width)
 
-    command = [browser, *flags, '--dump-dom', probe.as_uri()]
-    dom = subprocess.run(command, capture_output=True, check=True, timeout=180).stdout.decode()
-
-    seen = json.loads(html.unescape(re.search('<pre>(.*?)</pre>', dom)[1]))
     assert len(seen['widths']) == 10 and min(seen['widths']) > 300
     assert {AWKWARD, *NAMES[3:]} <= set(seen['cells'])
     assert any(text.startswith(NAMES[1]) for text in seen['cells'])

@@ -109,15 +109,10 @@ def validate_training_data(
     if layout.dims is None and _pixels_with_confidences(arrays, clips):
         layout = replace(layout, dims=2)
         clips = _clips(arrays, layout)
-    labels = _one_each(labels, 'label', clips)
-    if fps is not None:
-        rates = _one_each(
-            fps if isinstance(fps, Iterable) else [fps] * len(clips), 'frame rate', clips
-        )
-        for clip, rate in zip(clips, rates):
-            clip.fps = clip.fps or (rate if clip.skip else float(check_positive('fps', rate)))
+    labels = one_each(labels, 'label', clips)
+    set_rates(clips, fps)
     if groups is not None:
-        subjects = _one_each(groups, 'group', clips)
+        subjects = one_each(groups, 'group', clips)
         clips = [replace(clip, subject=str(group)) for clip, group in zip(clips, subjects)]
     rows, left_out = deduplicate(clips)
     kept = [labels[row] for row in rows]
@@ -164,14 +159,25 @@ def _pixels_with_confidences(arrays: Sequence[Any], clips: Sequence[Clip]) -> bo
     return third.min() >= 0 and MIN_CONFIDENCE <= third.max() <= MAX_CONFIDENCE
 
 
-def _one_each(values: Any, kind: str, clips: Sequence[Clip]) -> list[Any]:
+def set_rates(clips: Sequence[Clip], fps: Any) -> None:
+    """Give the clips that state no frame rate ``fps``: one number, one for each, or None."""
+    if fps is not None:
+        rates = fps if isinstance(fps, Iterable) else [fps] * len(clips)
+        for clip, rate in zip(clips, one_each(rates, 'frame rate', clips)):
+            clip.fps = clip.fps or (rate if clip.skip else float(check_positive('fps', rate)))
+
+
+def one_each(values: Any, kind: str, clips: Sequence[Clip], optional: bool = False) -> list[Any]:
+    """A string or a number for each clip. A skipped clip's may be None, or any if ``optional``."""
     values = as_list(values, f'{kind}s')
     if len(values) != len(clips):
         raise InputError(
             f'There are {len(clips):,} clips and {len(values):,} {kind}s. Give one for each clip.'
         )
     return [
-        None if clip.skip and value is None else as_label(value, f'The {kind} of clip {clip.name}')
+        None
+        if (optional or clip.skip) and value is None
+        else as_label(value, f'The {kind} of clip {clip.name}')
         for value, clip in zip(values, clips)
     ]
 

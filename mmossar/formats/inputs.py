@@ -1,12 +1,14 @@
 """A user's files as clips in one layout: to learn from, to predict, or frame by frame."""
 
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from mmossar.formats.annotations.folders import labels_for_model
 from mmossar.formats.discovery import find_files
 from mmossar.formats.file_index import FileIndex
 from mmossar.formats.layouts import LayoutLike, as_layout
@@ -85,12 +87,14 @@ def read_labelled(
     *,
     fps: float | None = None,
     columns: Columns | None = None,
+    is_class: Callable[[Any], bool] | None = None,
 ) -> tuple[list[Clip], Layout]:
     """Read a folder of class folders, an annotation table, or a data set that has its labels.
 
     Args:
         fps: The frame rate of files that do not state theirs.
         columns: The title of a table's column for each role, as in ``dict(clip='session')``.
+        is_class: Whether a name is that of a model's class. With it, one class's folder will do.
 
     Returns:
         The clips, each with its ``label`` and its group as ``subject``, and their layout, whose
@@ -105,6 +109,12 @@ def read_labelled(
     if None not in folders and len(renamed) == len(labels) == len(folders) > 1:
         for clip, folder in pairs:  # The user sorted a data set's files into classes.
             clip.label = folder
+    if is_class:
+        given, own = [clip.label for clip, _ in pairs], [folder for _, folder in pairs]
+        is_folder = all(path.is_dir() or path.suffix == '.zip' for path in map(Path, sources))
+        found = labels_for_model(given, own, list(index.folders), is_folder, is_class)
+        for (clip, _), label in zip(pairs, found):
+            clip.label = label
     where = describe(sources)
     chosen = choose_layout([clip for clip, _ in pairs], expected, where)
     clips = [in_chosen(clip, chosen, expected, where, MAX_PEOPLE) for clip, _ in pairs]

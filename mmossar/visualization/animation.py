@@ -11,6 +11,7 @@ from matplotlib import get_data_path
 from PIL import Image, ImageDraw, ImageFont
 
 from mmossar.runtime import Span
+from mmossar.runtime.inputs import joined
 from mmossar.skeleton import Layout
 from mmossar.utils.files import atomic_write
 from mmossar.visualization.canvas import INK, MUTED, literal
@@ -28,12 +29,8 @@ def animate(
     """Write frames [M, V, C], which ``spans`` cover. A long recording plays faster."""
     total = spans[-1].stop
     step = max(2, math.ceil(total / MAX_PICTURES))
-    shown = [_project(frame, layout) for frame in itertools.islice(frames, 0, total, step)]
-    seen = np.concatenate([frame.reshape(-1, 2) for frame in shown])
-    seen = seen[np.isfinite(seen).all(1)]
-    # Percentiles, so that one stray joint does not shrink the rest.
-    low, high = np.percentile(seen if len(seen) else [[0, 0]], [0.2, 99.8], axis=0)
-    scale = (SIZE - 2 * MARGIN) / ((high - low).max() or 1)
+    poses = joined(list(itertools.islice(frames, 0, total, step)))
+    shown = in_picture(poses, layout, SIZE, MARGIN).swapaxes(0, 1)
 
     legend, stops = colors(spans), [span.stop for span in spans]
     blank, font = Image.new('P', (SIZE, SIZE + BAR), 'white'), ImageFont.truetype(FONT, 15)
@@ -45,7 +42,7 @@ def animate(
         name = caption(spans[bisect.bisect_right(stops, number)])
         image = blank.copy()
         draw = ImageDraw.Draw(image)
-        for joints in ((people - (low + high) / 2) * scale + SIZE / 2).clip(-SIZE, 2 * SIZE):
+        for joints in people:
             for bone in np.stack([joints, joints[list(layout.tree)]], 1):
                 if np.isfinite(bone).all():
                     draw.line(bone.ravel().tolist(), legend[name], 3)
@@ -63,7 +60,12 @@ def animate(
         )
 
 
-def _project(poses: np.ndarray, layout: Layout) -> np.ndarray:
-    """Project poses onto the image plane, [M, V, 2] with y down. A missing joint is NaN."""
+def in_picture(poses: np.ndarray, layout: Layout, size: int, margin: int) -> np.ndarray:
+    """Fit poses [..., C] into a square, as pixels [..., 2] with y down. A missing joint is NaN."""
     flat = poses @ -layout.basis[:2].T if poses.shape[-1] == 3 else poses
-    return np.where(poses.any(-1, keepdims=True), flat, np.nan).astype(np.float64)
+    flat = np.where(poses.any(-1, keepdims=True), flat, np.nan).astype(np.float64)
+    seen = flat[np.isfinite(flat).all(-1)]
+    # Percentiles, so that one stray joint does not shrink the rest.
+    low, high = np.percentile(seen if len(seen) else [[0, 0]], [0.2, 99.8], axis=0)
+    scale = (size - 2 * margin) / ((high - low).max() or 1)
+    return ((flat - (low + high) / 2) * scale + size / 2).clip(-size, 2 * size)

@@ -1,7 +1,8 @@
 """Labels and groups from the names of folders."""
 
 import collections
-from collections.abc import Sequence
+import itertools
+from collections.abc import Callable, Sequence
 
 from mmossar.formats.sources import File
 from mmossar.formats.table import plain_values
@@ -28,6 +29,28 @@ def by_folders(files: Sequence[File]) -> dict[File, tuple[Name, Name]]:
     pairs = [(*path, '', '')[:2] for path in paths]
     labels, groups = (plain_values(pair[at] for pair in pairs) for at in (0, 1))
     return {file: (labels[label], groups[group]) for file, (label, group) in zip(files, pairs)}
+
+
+def labels_for_model(
+    labels: list[Name],
+    folders: list[Name],
+    files: Sequence[File],
+    is_folder: bool,
+    is_class: Callable[[Name], bool],
+) -> list[Name]:
+    """Each clip's label in data that tests a model, and so may hold a single class.
+
+    They are the first of these to name one of its classes: the ``labels`` as read, the clips'
+    ``folders``, or a folder that holds all the files. Failing that, unlabelled clips take the name
+    of that folder if the user gave it (``is_folder``), and not just a file in it.
+    """
+    levels = zip(*(file.folders for file in files))
+    shared = [names[0] for names in itertools.takewhile(lambda each: len({*each}) == 1, levels)]
+    lone: list[list[Name]] = [[name] * len(labels) for name in reversed(shared)]
+    for each in labels, folders, *lone:
+        if any(map(is_class, {*each})):
+            return each
+    return lone[0] if lone and is_folder and {*labels} == {None} else labels
 
 
 def _is_anonymous(file: File) -> bool:
