@@ -40,17 +40,17 @@ def export(
     check_writable(out)
     if isinstance(source, Model) or not _is_checkpoint(Path(source)):
         parent = source if isinstance(source, Model) else load(source)
-        ensemble, facts = Ensemble.of_model(parent), parent.manifest
+        ensemble, fields = Ensemble.of_model(parent), parent.manifest
     else:
         parent = None
-        ensemble, facts = _from_checkpoint(Path(source))
-    facts = {**facts, **_decision(facts, accept, threshold)}
-    if out.suffix.lower() != GRAPH and facts.get('threshold') is None:
+        ensemble, fields = _from_checkpoint(Path(source))
+    fields = {**fields, **_threshold_fields(fields, accept, threshold)}
+    if out.suffix.lower() != GRAPH and fields.get('threshold') is None:
         raise InputError(
             f'{source} has no calibrated threshold, which a model file needs. '
             f'Give one with --threshold, or name a {GRAPH} file, which then gives scores alone.'
         )
-    model = package(ensemble, facts, parent=parent)
+    model = package(ensemble, fields, parent=parent)
     if out.suffix.lower() == GRAPH:
         with atomic_write(out) as file:
             file.write(model.graph)
@@ -60,8 +60,8 @@ def export(
     return model
 
 
-def _decision(
-    facts: Mapping[str, Any], accept: float | None, threshold: float | None
+def _threshold_fields(
+    fields: Mapping[str, Any], accept: float | None, threshold: float | None
 ) -> dict[str, Any]:
     if threshold is not None:
         if accept is not None or not abs(threshold) <= np.finfo(np.float32).max:
@@ -69,12 +69,12 @@ def _decision(
         return dict(threshold=float(threshold), accept=None)
     if accept is None:
         return {}
-    if 'adapted' in facts.get('training', {}):
+    if 'adapted' in fields.get('training', {}):
         raise InputError(
             'An adapted model has no labelled clips of its site to set an acceptance rate from. '
             'Give a threshold with --threshold, or adapt again with --unknown-share.'
         )
-    scores = facts.get('training', {}).get('held_out_scores')
+    scores = fields.get('training', {}).get('held_out_scores')
     if not scores:
         raise InputError(
             'A checkpoint has no held-out scores to set a threshold from. '
@@ -102,11 +102,11 @@ def _from_checkpoint(path: Path) -> tuple[Ensemble, dict[str, Any]]:
             'Run it with `mmossar test`.'
         )
     labels, dims = found.training['data']['known'], layout.dims
-    facts = dict(labels=labels, window=found.model['frames'], threshold=found.threshold)
+    fields = dict(labels=labels, window=found.model['frames'], threshold=found.threshold)
     try:
-        return Ensemble.of_checkpoints([found], dims or 3, str(path)), facts
+        return Ensemble.of_checkpoints([found], dims or 3, str(path)), fields
     except InputError:
         if dims:
             raise
     # Where the layout leaves the coordinates open, only the weights' shapes tell.
-    return Ensemble.of_checkpoints([found], 2, str(path)), facts
+    return Ensemble.of_checkpoints([found], 2, str(path)), fields

@@ -119,9 +119,7 @@ class ClipGraph(nn.Module):
             row = dict(row=torch.ones(self.get_submodule(backbone).row_shape))
             settings = [self.settings[name] for name in ('backbone', *CONTEXT)]
             body = self._part(f'{backbone}.blocks', settings, row, ['map'])
-            scan.CopyFrom(
-                helper.make_node('Scan', scan.input, scan.output, body=body, num_scan_inputs=1)
-            )
+            scan.CopyFrom(node('Scan', scan.input[0], scan.output[0], body=body, num_scan_inputs=1))
         return voter
 
     def _part(
@@ -160,10 +158,9 @@ def _join(voters: Sequence[str]) -> list[NodeProto]:
         node('Div', 'total members', 'mean'),
         node('Where', 'preprocessing.usable mean no_pose', 'score.row'),
         node('Concat', features, 'features.row', axis=1),
-        *(
-            node('Squeeze', f'{name}.row', f'clip.{name}')
-            for name in ('class', 'score', 'features')
-        ),
+        node('Squeeze', 'class.row', 'clip.class'),
+        node('Squeeze', 'score.row', 'clip.score'),
+        node('Squeeze', 'features.row', 'clip.features'),
         node('Identity', 'preprocessing.usable', 'clip.usable'),
     ]
 

@@ -19,7 +19,7 @@ from mmossar.utils.errors import InputError
 
 OPSET, IR_VERSION = 18, 8
 
-_ONE_AT_A_TIME = threading.Lock()  # torch.export keeps its state in globals.
+_ONE_AT_A_TIME = threading.Lock()  # torch.export and `quietly` both change global state.
 
 
 def weights(module: nn.Module) -> dict[str, Tensor]:
@@ -41,7 +41,7 @@ def capture(
     """
     any_size = torch.export.Dim.DYNAMIC
     shapes = [dict.fromkeys((dynamic or {}).get(name, ()), any_size) for name in inputs]
-    with _ONE_AT_A_TIME, quietly(), torch.no_grad():
+    with quietly(), torch.no_grad():
         try:
             exported = torch.export.export(
                 module.eval(), tuple(inputs.values()), dynamic_shapes=shapes, strict=False
@@ -133,11 +133,14 @@ def _cause(error: BaseException) -> str:
 def quietly() -> Iterator[None]:
     """Silence the exporter, which logs, warns, and prints the whole graph when it fails."""
     with ExitStack() as stack:
+        stack.enter_context(_ONE_AT_A_TIME)
         stack.enter_context(warnings.catch_warnings(action='ignore'))
         stack.enter_context(redirect_stderr(io.StringIO()))
         stack.callback(logging.disable, logging.root.manager.disable)
         logging.disable()
-        if gc.isenabled():  # Collections would take a fifth of the time.
+        if (
+            gc.isenabled()
+        ):  # The exporter makes many objects, and so would set off many collections.
             stack.callback(gc.enable)
             gc.disable()
         yield

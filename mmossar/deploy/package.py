@@ -19,19 +19,19 @@ from mmossar.utils.errors import InputError
 
 def package(
     ensemble: Ensemble,
-    facts: Mapping[str, Any],
+    fields: Mapping[str, Any],
     clips: Sequence[np.ndarray] = (),
     parent: Model | None = None,
 ) -> Model:
-    """Export the ensemble, and check the graph, on ``clips`` too. ``facts`` join the manifest.
+    """Export the ensemble, and check the graph, on ``clips`` too. ``fields`` join the manifest.
 
     Capturing a graph takes seconds, so that of the ``parent`` model, or one captured earlier in
     this process, is tried first with the new weights. The check tells whether it serves.
     """
     network = ensemble.settings['model']
-    training = dict(facts.get('training', {}), **ensemble.settings)
+    training = dict(fields.get('training', {}), **ensemble.settings)
     shape = dict(layout=network['layout'], coords=network['channels'], people=network['people'])
-    manifest = checked({**facts, **shape, 'training': training})
+    manifest = checked({**fields, **shape, 'training': training})
     parts = ClipGraph(ensemble)
 
     def checked_model(graph: GraphProto) -> Model:

@@ -1,4 +1,4 @@
-"""Prove that a graph answers as torch does."""
+"""Check that a graph answers as torch does."""
 
 from collections.abc import Sequence
 
@@ -25,8 +25,8 @@ def probes(layout: Layout, people: int) -> list[np.ndarray]:
     """Random motions of many lengths, with people to spare or too few, and some gaps."""
     rng = np.random.default_rng(0)
     made = []
-    for place, frames in enumerate(LENGTHS):
-        shape = 1 + place % (people + 1), frames, len(layout.joints), layout.dims or 3
+    for index, frames in enumerate(LENGTHS):
+        shape = 1 + index % (people + 1), frames, len(layout.joints), layout.dims or 3
         poses = rng.normal(0, 0.3, (shape[0], 1, *shape[2:]))
         poses = poses + rng.normal(0, 0.1 / frames**0.5, shape).cumsum(1)
         poses[:, 3:5] = poses[:, 9:12, -1] = np.nan
@@ -34,7 +34,7 @@ def probes(layout: Layout, people: int) -> list[np.ndarray]:
     return made
 
 
-def _retake(poses: np.ndarray) -> np.ndarray:
+def _perturbed(poses: np.ndarray) -> np.ndarray:
     """Vary a training clip, whose own distance to its class may be nothing but rounding."""
     poses = poses[:, : min(poses.shape[1] * 3 // 4 + 1, max(LENGTHS))]
     body, _ = offsets(poses)
@@ -49,8 +49,8 @@ def check_graph(
 
     The gap is relative for a score beyond ±1, since float32 holds only seven digits.
     """
-    retakes = map(_retake, clips[:: len(clips) // 8 + 1])
-    usable = [poses for poses in retakes if not require_body(as_clip(poses, layout)).skip]
+    variants = map(_perturbed, clips[:: len(clips) // 8 + 1])
+    usable = [poses for poses in variants if not require_body(as_clip(poses, layout)).skip]
     clips = [*probes(layout, ensemble.people), *usable]
     expected = ensemble.predict([as_clip(poses, layout).poses for poses in clips])
     options = onnxruntime.SessionOptions()
@@ -69,10 +69,11 @@ def check_graph(
     classes, scores = map(np.concatenate, zip(*found))
     wanted = expected.scores
     gap = float((np.abs(scores - wanted) / np.maximum(np.abs(wanted), 1)).max())
-    others = int((classes != expected.classes).sum())
-    if others or not gap <= TOLERANCE:
+    mismatches = int((classes != expected.classes).sum())
+    if mismatches or not gap <= TOLERANCE:
         raise InputError(
             f'The ONNX graph does not answer as torch does: scores differ by up to {gap:.2g} '
-            f'(the limit is {TOLERANCE:g}), and {others} of {len(clips)} classes differ. {ADVICE}'
+            f'(the limit is {TOLERANCE:g}), and {mismatches} of {len(clips)} classes differ. '
+            + ADVICE
         )
     return gap

@@ -13,7 +13,7 @@ CLIPS_AT_ONCE = 2048
 
 def exporting() -> bool:
     """Whether a graph is being recorded, in which a loop would fix the number of clips."""
-    return torch.compiler.is_compiling() or torch.jit.is_tracing()
+    return torch.compiler.is_compiling()
 
 
 def pick(streams: Tensor, index: int | None) -> Tensor:

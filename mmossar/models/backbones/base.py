@@ -106,8 +106,8 @@ class Backbone(nn.Module):
         if present is None or torch.compiler.is_compiling() or present.all():
             x = self.blocks(x.contiguous(), None)
         else:
-            kept, places, copies = _distinct(present, self.slots, x)
-            x = self.blocks(x.index_select(0, kept).contiguous(), copies).index_select(0, places)
+            kept, inverse, copies = _distinct(present, self.slots, x)
+            x = self.blocks(x.index_select(0, kept).contiguous(), copies).index_select(0, inverse)
         return x if people == 1 else x.unflatten(0, (-1, people)).mean(1)
 
     def rows(self, clips: Tensor) -> Tensor:
@@ -124,13 +124,13 @@ class Backbone(nn.Module):
 
 
 def _distinct(present: Tensor, slots: int, like: Tensor) -> tuple[Tensor, Tensor, Copies]:
-    """Return the rows to compute, each row's place among them, and the copies left out.
+    """Return the rows to compute, each row's index among them, and the copies left out.
 
     The present rows come first, then one absent row for each slot that has any.
     """
     rows = torch.arange(present.numel())
     kinds = torch.where(present.flatten(), rows, len(rows) + rows % slots)
-    _, places, counts = kinds.unique(return_inverse=True, return_counts=True)
-    kept = torch.zeros_like(counts).scatter_reduce(0, places, rows, 'amax')
-    kept, places, each = (send(x, like.device) for x in (kept, places, counts[-slots:] - 1))
-    return kept, places, Copies(each, len(rows))
+    _, inverse, counts = kinds.unique(return_inverse=True, return_counts=True)
+    kept = torch.zeros_like(counts).scatter_reduce(0, inverse, rows, 'amax')
+    kept, inverse, each = (send(x, like.device) for x in (kept, inverse, counts[-slots:] - 1))
+    return kept, inverse, Copies(each, len(rows))

@@ -9,7 +9,7 @@ from torch.nn import functional as F
 
 from mmossar.models.backbones.base import STRIDES, WIDTHS, Backbone, Block, stages
 from mmossar.models.backbones.layers import FourBranches, Pointwise, PointwiseNorm, fan_out
-from mmossar.models.backbones.norm import Copies, Norm, cells, sum_rows, track, tuned
+from mmossar.models.backbones.norm import Copies, Norm, cells, custom_gradients, sum_rows, track
 from mmossar.models.backbones.official import Official
 from mmossar.registry import BACKBONES
 from mmossar.skeleton import Layout
@@ -92,7 +92,9 @@ class PeakNorm(nn.BatchNorm2d):
         """Return the normalised peaks [R, C, V], and x with its scale [C] and shift [C]."""
         signs = self.signs()
         if self.training:
-            x, sums, squares, peaks = _Summarise.apply(x) if tuned(self) else _summarised(x)
+            x, sums, squares, peaks = (
+                _Summarise.apply(x) if custom_gradients(self) else _summarised(x)
+            )
             count = cells(x, copies)
             mean = sum_rows(sums, copies) / count
             var = (sum_rows(squares, copies) / count - mean.square()).clamp(min=0)

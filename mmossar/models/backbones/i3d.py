@@ -33,7 +33,7 @@ LAYERS: dict[str, Any] = dict(
 def pad_same(x: Tensor, kernel: Sequence[int], stride: Sequence[int]) -> Tensor:
     """Pad [N, C, T, H, W] with zeros as TensorFlow's SAME does: an odd one goes at the end."""
     totals = [max(k - (n % s or s), 0) for n, k, s in zip(x.shape[2:], kernel, stride)]
-    return F.pad(x, [side for total in totals[::-1] for side in (total // 2, total - total // 2)])
+    return F.pad(x, [pad for total in totals[::-1] for pad in (total // 2, total - total // 2)])
 
 
 class Unit(nn.Module):

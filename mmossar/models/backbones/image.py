@@ -35,10 +35,12 @@ class Timm(nn.Module):
             raise InputError(f'timm has no model {name!r}. `timm.list_pretrained()` shows them.')
         self.network = self._create(f'timm cannot build {name}', 'Check the part after the dot.')
         self.out_channels = getattr(self.network, 'head_hidden_size', self.network.num_features)
-        facts = self.network.pretrained_cfg
-        self.size = tuple(facts['input_size'][1:]) if facts.get('fixed_input_size') else None
+        pretraining = self.network.pretrained_cfg
+        self.size = (
+            tuple(pretraining['input_size'][1:]) if pretraining.get('fixed_input_size') else None
+        )
         for key in 'mean', 'std':
-            self.register_buffer(key, torch.tensor(facts[key]))
+            self.register_buffer(key, torch.tensor(pretraining[key]))
 
     def _create(self, fault: str, remedy: str, **settings: Any) -> Any:
         try:

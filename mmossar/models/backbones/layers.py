@@ -85,8 +85,8 @@ class Temporal(nn.Conv2d):
 def _windows(x: Tensor, taps: int, gap: int, stride: int) -> Tensor:
     """Stack the shifted copies of [R, C, T, V] that a convolution reads: [R, C * taps, T' * V]."""
     reach = gap * (taps // 2)
-    spans = F.pad(x, (0, 0, reach, reach)).unfold(2, 2 * reach + 1, stride)
-    return spans[..., ::gap].movedim(4, 2).reshape(len(x), x.shape[1] * taps, -1)
+    windows = F.pad(x, (0, 0, reach, reach)).unfold(2, 2 * reach + 1, stride)
+    return windows[..., ::gap].movedim(4, 2).reshape(len(x), x.shape[1] * taps, -1)
 
 
 class _Convolve(torch.autograd.Function):

@@ -14,7 +14,7 @@ class Copies(NamedTuple):
     rows: int  # in the whole batch
 
 
-def tuned(module: nn.Module) -> bool:
+def custom_gradients(module: nn.Module) -> bool:
     """Whether to train by hand-written gradients. A compiler does better with the plain form."""
     return module.training and not torch.compiler.is_compiling()
 
@@ -48,7 +48,7 @@ class Norm(nn.BatchNorm2d):
     def forward(  # type: ignore[override]
         self, x: Tensor, copies: Copies | None, add: Tensor | None = None, relu: bool = False
     ) -> Tensor:
-        if tuned(self):
+        if custom_gradients(self):
             return _Normalise.apply(x, self.weight, self.bias, add, relu, copies, self)
         if self.training:
             y = self._plainly(x, copies)

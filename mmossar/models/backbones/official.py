@@ -93,7 +93,7 @@ def import_official(backbone: Any, state_dict: Mapping[str, Any]) -> tuple[Tenso
         raise InputError(f'The official weights do not fit together: {error}. {REMEDY}') from None
     weight, bias = (official.get(f'{backbone.official_head}.{leaf}') for leaf in ('weight', 'bias'))
     if unread := sorted(set(official.tensors) - official.read):
-        raise InputError(f'The backbone has no place for the official {unread[0]!r}. {REMEDY}')
+        raise InputError(f'The backbone has no tensor for the official {unread[0]!r}. {REMEDY}')
     state = filled.state_dict(keep_vars=True)
     if unset := [key for key, tensor in state.items() if id(tensor) not in official.written]:
         raise InputError(f'The official weights leave {unset[0]!r} unset. {REMEDY}')

@@ -18,9 +18,9 @@ def unit(clips: Tensor) -> Tensor:
     return as_floats(clips[:, 0])
 
 
-def load_weights(network: nn.Module, place: str, heads: Iterable[str], remedy: str) -> None:
+def load_weights(network: nn.Module, location: str, heads: Iterable[str], remedy: str) -> None:
     """Set every tensor of ``network`` from a file, leaving out the file's classifiers."""
-    path, dropped = locate(place), tuple(f'{head}.' for head in heads)
+    path, dropped = locate(location), tuple(f'{head}.' for head in heads)
     state = {key: value for key, value in _read(path).items() if not key.startswith(dropped)}
     try:
         network.load_state_dict(state)

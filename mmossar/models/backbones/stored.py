@@ -17,5 +17,5 @@ class Stored(nn.Module):
         self.out_channels = channels
 
     def forward(self, clips: Tensor, present: Tensor | None = None) -> Tensor:
-        """Turn the first view of [N, M, T, 1, D] into a map [N, D, T, 1]."""
+        """Turn the first augmentation of [N, M, T, 1, D] into a map [N, D, T, 1]."""
         return clips[:, 0].permute(0, 3, 1, 2)

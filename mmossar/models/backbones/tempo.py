@@ -38,7 +38,8 @@ class Tempo(nn.Module):
     """Convolutions over time on all people's joints and bone directions, and their velocities.
 
     It expects clips of about unit size, as ``Standardise`` gives them. The first layer sees one
-    frame and the others three. Training drops the share ``dropout`` of the inputs for a whole clip.
+    frame and the others three. Training drops the fraction ``dropout`` of the inputs for a whole
+    clip.
     """
 
     parents: Tensor
