@@ -108,7 +108,7 @@ class ClipGraph(nn.Module):
         ]
         distinct = list({each.name: each for each in tensors}.values())
         graph = helper.make_graph(nodes + _join(voters), 'clip', first.input[:1], ports, distinct)
-        ordered = ir.from_proto(graph)
+        ordered = ir.serde.deserialize_graph(graph)
         ordered.sort()
         return stripped(ir.to_proto(ordered))
 
@@ -116,7 +116,8 @@ class ClipGraph(nn.Module):
         voter = self._part(name, [self.settings, len(self.voters)], self.transformed, VOTE)
         for scan in (each for each in voter.node if each.domain == DOMAIN):
             backbone = f'{name}.member.network.backbones.{scan.attribute.pop().i}'
-            row = dict(row=torch.ones(self.get_submodule(backbone).row_shape))
+            frozen: Any = self.get_submodule(backbone)
+            row = dict(row=torch.ones(frozen.row_shape))
             settings = [self.settings[name] for name in ('backbone', *CONTEXT)]
             body = self._part(f'{backbone}.blocks', settings, row, ['map'])
             scan.CopyFrom(node('Scan', scan.input[0], scan.output[0], body=body, num_scan_inputs=1))

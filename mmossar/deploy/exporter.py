@@ -114,13 +114,14 @@ def _optimise(program: Any, weights: Collection[str]) -> None:
 
 def _adaptive_max_pool(x: Any, output_size: Sequence[int]) -> tuple[Any, Any]:
     """Translate the one common operation that the exporter lacks, without its indices."""
+    op: Any = opset18
     for axis, length, count in zip((-2, -1), x.shape[-2:], output_size):
         edges = np.arange(count + 1)[:, None] * length / count
         starts, stops = np.floor(edges[:-1]), np.ceil(edges[1:])
         windows = np.minimum(starts + np.arange((stops - starts).max()), stops - 1)
-        indices = opset18.Constant(value=ir.tensor(windows.astype(np.int64)))
-        x = opset18.ReduceMax(opset18.Gather(x, indices, axis=axis), [axis], keepdims=0)
-    return x, opset18.Constant(value_int=0)
+        indices = op.Constant(value=ir.tensor(windows.astype(np.int64)))
+        x = op.ReduceMax(op.Gather(x, indices, axis=axis), [axis], keepdims=0)
+    return x, op.Constant(value_int=0)
 
 
 def _cause(error: BaseException) -> str:

@@ -41,7 +41,7 @@ def build_graph(clip_graph: GraphProto, features: int, manifest: Mapping[str, An
     nodes.append(node('Constant', '', 'labels', value=numpy_helper.from_array(labels)))
     outputs.append(port('labels', TensorProto.UINT8, labels.shape))
 
-    axes = ['clips', 'people', 'frames', len(manifest['layout']['joints']), 'values']
+    axes: list[Any] = ['clips', 'people', 'frames', len(manifest['layout']['joints']), 'values']
     inputs = [port(INPUT, TensorProto.FLOAT, axes)]
     model = helper.make_model(
         helper.make_graph(nodes, 'mmossar', inputs, outputs, constants),
