@@ -16,7 +16,7 @@ from torch.nn import functional as F
 from mmossar.engine.ensemble import Member
 from mmossar.models.backbones.base import Backbone
 from mmossar.models.backbones.ctrgcn import RefinedGraph
-from mmossar.models.backbones.layers import Branches, PointwiseNorm
+from mmossar.models.backbones.layers import Branches, PointwiseNorm, every
 from mmossar.models.backbones.tempo import Step, Tempo
 
 DOMAIN = 'mmossar'  # of a Scan that still lacks its body
@@ -40,12 +40,14 @@ class _Conv(nn.Module):
         super().__init__()
         self.register_buffer('weight', weight * scale.view(-1, 1, 1, 1))
         self.register_buffer('bias', shift.clone())
-        self.steps = (stride, 1), (gap * (weight.shape[2] // 2), 0), (gap, 1)
+        # On WebGPU, ONNX Runtime strides a 1x1 kernel rightly only over multiples of 4 channels.
+        self.skip = stride if weight.shape[2] == 1 and weight.shape[1] % 4 else 1
+        self.steps = (stride // self.skip, 1), (gap * (weight.shape[2] // 2), 0), (gap, 1)
 
     def forward(
         self, x: Tensor, copies: None = None, add: Tensor | None = None, relu: bool = False
     ) -> Tensor:
-        y = F.conv2d(x, self.weight, self.bias, *self.steps)
+        y = F.conv2d(every(x, self.skip), self.weight, self.bias, *self.steps)
         y = y if add is None else y + add
         return y.relu() if relu else y
 
