@@ -49,7 +49,7 @@ ALWAYS_RUN = {'adapt', 'discover', 'enroll', 'export', 'fit', 'list', 'predict',
 FITTED = []  # A slow command that several pages give is run once.
 # These need a finished benchmark and an official checkpoint, so only their imports are run.
 NOT_AT_HAND = "Results('DIR')", "torch.load('joint.pt'"
-NOT_CODE = {'', 'json', 'text', '{eval-rst}', '{toctree}'}
+NOT_CODE = {'', 'js', 'json', 'text', '{eval-rst}', '{toctree}'}
 OTHER_PROGRAMS = {'.', 'awk', 'cd', 'cp', 'git', 'grep', 'mkdir', 'tensorboard'}
 OTHER_PROGRAMS |= {'mypy', 'pytest', 'ruff', 'sphinx-build'}
 
