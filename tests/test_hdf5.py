@@ -85,6 +85,14 @@ def test_points_of_no_individual_are_named_and_unused(tmp_path):
     assert recording.track_ids == ['ann'] and 'abdomen' in recording.notes[0]
 
 
+def test_joints_are_named_as_in_the_tools_own_tables(tmp_path):
+    nodes = ['snout', 'leftear', 'rightear', 'spine', 'tailbase']
+
+    for write in write_dlc, write_analysis:
+        (recording,) = recordings(write(tmp_path / 'a', VALUES[:1], nodes))
+        assert recording.layout.joints[:3] == ('snout', 'left_ear', 'right_ear')
+
+
 def test_a_networks_weights_are_not_taken_for_poses(tmp_path):
     with h5py.File(tmp_path / 'model.h5', 'w') as file:
         file['weights'] = np.ones(3)

@@ -59,6 +59,28 @@ def plain_name(name: str) -> str:
     return '_'.join([*sides, part if sides and part == 'hip' else SYNONYMS.get(part, part)])
 
 
+def known_name(spelling: str) -> str | None:
+    """The built-in name of a joint, however its words are joined.
+
+    Example:
+        >>> known_name('rwrist'), known_name('shoulder_left'), known_name('racket')
+        ('right_wrist', 'left_shoulder', None)
+    """
+    return _spellings().get(re.sub(r'[\W_]', '', spelling).lower())
+
+
+@functools.cache
+def _spellings() -> dict[str, str]:
+    joints = {joint for name in LAYOUTS.names() for joint in Layout.of(name).joints}
+    names = {name: name for name in sorted({*joints, *SYNONYMS} - {'frame'})}
+    for name in sorted({*joints, 'left_foot_index', 'right_foot_index'}):
+        side, _, part = name.partition('_')
+        if side in ('left', 'right'):
+            spellings = (side + part, side[0] + part, part + side, part + side[0])
+            names = dict.fromkeys(spellings, name) | names
+    return {spelling.replace('_', ''): name for spelling, name in names.items()}
+
+
 @functools.lru_cache(maxsize=64)
 def layout_of_names(names: tuple[str, ...], dims: int) -> tuple[Layout, tuple[int, ...]]:
     """The registered layout that has these joints, or else a new one with the likeliest bones.

@@ -14,7 +14,7 @@ from mmossar.formats.safe.hdf5 import mentions, read_hdf5
 from mmossar.formats.sources import File
 from mmossar.poses.clip import check_size
 from mmossar.poses.recording import Recording
-from mmossar.skeleton.names import layout_of_names
+from mmossar.skeleton.names import known_name, layout_of_names
 from mmossar.utils.errors import InputError
 from mmossar.utils.registry import READERS
 from mmossar.utils.text import listed
@@ -48,7 +48,7 @@ class DeepLabCut(PoseReader):
         axes = 'xyz' if (*placed[0][:2], 'z') in own else 'xy'
         absent = np.full(len(next(iter(own.values()))), np.nan)
         check_size(file.title, len(tracks), len(absent), len(parts), len(axes))
-        layout, order = layout_of_names(tuple(parts), len(axes))
+        layout, order = layout_of_names(tuple(known_name(p) or p for p in parts), len(axes))
         keys = itertools.product(tracks, [parts[at] for at in order], [*axes, 'likelihood'])
         values = np.array([own.get(key, absent) for key in keys], float)
         values = np.moveaxis(values.reshape(len(tracks), len(parts), len(axes) + 1, -1), -1, 1)

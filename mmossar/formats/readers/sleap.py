@@ -12,7 +12,7 @@ from mmossar.formats.sources import File
 from mmossar.poses.clip import check_size
 from mmossar.poses.recording import PIECE, Recording
 from mmossar.skeleton import Layout
-from mmossar.skeleton.names import layout_of_names, with_edges
+from mmossar.skeleton.names import known_name, layout_of_names, with_edges
 from mmossar.utils.errors import InputError
 from mmossar.utils.registry import READERS
 
@@ -124,7 +124,7 @@ def _skeleton(name: str, metadata: dict, instances: np.ndarray) -> tuple[Layout,
 
 def _layout(name: str, nodes: Sequence[str], edges: list) -> tuple[Layout, list[int]]:
     check_size(name, 1, 1, len(nodes), 2)
-    layout, order = layout_of_names(tuple(nodes), 2)
+    layout, order = layout_of_names(tuple(known_name(node) or node for node in nodes), 2)
     return with_edges(layout, edges), list(order)
 
 

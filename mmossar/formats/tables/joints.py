@@ -1,43 +1,19 @@
 """The layout of the joints that a table names or numbers."""
 
 import collections
-import functools
 import re
 from collections.abc import Sequence
 
 from mmossar.poses.arrays import layout_of_keys
 from mmossar.poses.landmarks import FACES, HAND, layout_by_count, mediapipe_layout
 from mmossar.skeleton import Layout
-from mmossar.skeleton.names import SYNONYMS, layout_of_names
-from mmossar.utils.registry import LAYOUTS
+from mmossar.skeleton.names import known_name, layout_of_names
 
 PARTS = re.compile(
     r'(?:(?P<left>(?:left|l)_?hand|hand_(?:left|l)|lh|(?:left|l)(?=_\d))'
     r'|(?P<right>(?:right|r)_?hand|hand_(?:right|r)|rh|(?:right|r)(?=_\d))'
     r'|(?P<face>face(?:_mesh)?))_'
 )
-
-
-def known_name(spelling: str) -> str | None:
-    """The built-in name of a joint, however its words are joined.
-
-    Example:
-        >>> known_name('rwrist'), known_name('shoulder_left'), known_name('racket')
-        ('right_wrist', 'left_shoulder', None)
-    """
-    return _spellings().get(re.sub(r'[\W_]', '', spelling).lower())
-
-
-@functools.cache
-def _spellings() -> dict[str, str]:
-    joints = {joint for name in LAYOUTS.names() for joint in Layout.of(name).joints}
-    names = {name: name for name in sorted({*joints, *SYNONYMS} - {'frame'})}
-    for name in sorted({*joints, 'left_foot_index', 'right_foot_index'}):
-        side, _, part = name.partition('_')
-        if side in ('left', 'right'):
-            spellings = (side + part, side[0] + part, part + side, part + side[0])
-            names = dict.fromkeys(spellings, name) | names
-    return {spelling.replace('_', ''): name for spelling, name in names.items()}
 
 
 def arrange(

@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from mmossar.formats.table import words
-from mmossar.formats.tables.joints import arrange, known_name
+from mmossar.formats.tables.joints import arrange
 from mmossar.poses.clip import check_size
 from mmossar.skeleton import Layout
-from mmossar.skeleton.names import SIDES
+from mmossar.skeleton.names import SIDES, known_name
 
 COORDINATES = dict(x=0, y=1, z=2)
 CONFIDENCES = {
