@@ -234,6 +234,13 @@ def test_the_user_names_the_columns_and_the_decisions_are_told(takes):
         cuts(takes, columns=dict(start='Beginn'))
 
 
+def test_columns_that_the_table_takes_are_not_asked_of_the_pose_tables(tmp_path):
+    write_csv(tmp_path / 'a', by_frame(LONG))
+    write_text(tmp_path / 'list.csv', 'file,Klasse,Nr,start,stop\na,wave,7,30,90')
+
+    assert cuts(tmp_path, columns=dict(label='Klasse', ignore='Nr')) == CUTS[:1]
+
+
 def test_a_label_may_be_a_word_that_is_also_a_title(takes):
     write_text(takes / 'a.csv', 'take_a,stop,30,90\ntake_b,name,36,84')
 
@@ -305,7 +312,7 @@ def test_other_text_beside_the_class_folders_changes_nothing(classes, text):
 def test_a_table_of_some_files_names_the_others_and_must_title_its_labels(classes):
     write_text(classes / 'a.csv', 'file,reason\nwave/a.npy,blurred')
 
-    with pytest.raises(InputError, match='label=reason or --columns ignore=reason'):
+    with pytest.raises(InputError, match='label=reason, or move it away'):
         facts(classes, 'coco17')
     clips, _ = read_labelled(classes, 'coco17', columns=dict(ignore='reason'))
     assert [clip.label for clip in clips if not clip.skip] == ['wave', 'clap', 'wave']

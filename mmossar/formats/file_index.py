@@ -3,13 +3,14 @@
 import hashlib
 import itertools
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from mmossar.formats.annotations.folders import by_folders, check_classes
 from mmossar.formats.annotations.lists import Entry, read_lists
-from mmossar.formats.annotations.search import check_no_list, without_roles
+from mmossar.formats.annotations.search import check_no_list
 from mmossar.formats.discovery import Found, find_files
 from mmossar.formats.reader import Hints, PoseReader, explained
 from mmossar.formats.reading import read_files, sources_of
@@ -73,7 +74,7 @@ class FileIndex:
             yield number, Clip(file.title, np.zeros((0, 0, 1, 2)), skip='not read as poses')
 
     def _annotated(self, entry: Entry) -> Iterator[Clip]:
-        taken = find_files([entry.path], without_roles(self.hints)).taken
+        taken = find_files([entry.path], replace(self.hints, columns=dict(entry.columns))).taken
         if any(map(str, entry.intervals)):
             clips = list(self._cut(entry, taken))
             rows = zip(clips, entry.intervals, map(str, entry.intervals))

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -11,7 +12,7 @@ from mmossar.formats.annotations.finder import Finder
 from mmossar.formats.annotations.folders import by_folders
 from mmossar.formats.annotations.header import TITLES
 from mmossar.formats.annotations.rows import Annotations, read_annotations
-from mmossar.formats.annotations.search import find_list, without_roles
+from mmossar.formats.annotations.search import find_list
 from mmossar.formats.discovery import find_files
 from mmossar.formats.reader import Hints, explained
 from mmossar.formats.sources import File
@@ -30,7 +31,8 @@ class Entry(NamedTuple):
     name: str
     path: Path
     intervals: tuple[Interval, ...]
-    notes: tuple[str, ...] = ()
+    notes: tuple[str, ...]
+    columns: tuple  # (role, titles) that the user gave for the pose file's own columns
 
 
 def read_lists(sources: Sequence[str | Path], hints: Hints) -> tuple[list[Entry], list[str | Path]]:
@@ -69,9 +71,12 @@ def _read_list(file: File, finder: Finder, hints: Hints, given: bool) -> list[En
                 'group or start. Keep one of the rows, or give each its own start and stop.'
             )
     notes = table.notes + (() if given else _unlisted(file, table, {*files}, finder, hints))
-    entries = [Entry(name, path, (*own.values(),), notes) for path, (name, own) in files.items()]
+    rest = tuple((role, at if isinstance(at, str) else (*at,)) for role, at in table.rest.items())
+    entries = [
+        Entry(name, path, (*own.values(),), notes, rest) for path, (name, own) in files.items()
+    ]
     if table.unit is None:
-        _check_frames(entries, without_roles(hints))
+        _check_frames(entries, replace(hints, columns=table.rest))
     return entries
 
 
@@ -87,7 +92,7 @@ def _unlisted(
     if left and guessed and 'label' not in (hints.columns or {}):
         raise InputError(
             f'it lists only some of the files, and its column {label} may be their label or a '
-            f'remark. Say which with --columns label={label} or --columns ignore={label}.'
+            f'remark. Give --columns label={label}, or move it away.'
         )
     return (f'{file.name} leaves out {len(left):,} files: {listed(left, 3)}',) * bool(left)
 

@@ -4,8 +4,8 @@ import unicodedata
 from typing import NamedTuple
 
 from mmossar.formats.annotations.bounds import SECONDS, WORDS, read_bounds
-from mmossar.formats.annotations.header import Exists, Table, find_table
-from mmossar.formats.annotations.roles import assign_roles
+from mmossar.formats.annotations.header import Exists, Table, find_table, named
+from mmossar.formats.annotations.roles import ROLES, assign_roles
 from mmossar.formats.reader import Columns
 from mmossar.formats.sources import File
 from mmossar.formats.table import Row, cell, plain_values, rows_of
@@ -36,12 +36,14 @@ class Annotations(NamedTuple):
         titles: The title of each role's column.
         unit: That of the bounds as the table has them. With None, they are whole numbers that
             have been taken for frames.
+        rest: What the user said of other columns than this table's.
     """
 
     rows: list[Annotation]
     titles: dict[str, str]
     unit: str | None
     notes: tuple[str, ...]
+    rest: Columns
 
 
 def read_annotations(file: File, columns: Columns, exists: Exists) -> Annotations:
@@ -67,7 +69,16 @@ def read_annotations(file: File, columns: Columns, exists: Exists) -> Annotation
     note = ', '.join(role + f' = column {title}' * (title != role) for role, title in said.items())
     note += f'; in {unit or "frames"}' * bool(roles.keys() & WORDS)
     note += f'; unused columns: {listed(titles[at] for at in unused)}' * bool(unused)
-    return Annotations(rows, said, unit, (f'{file.name}: {note}',))
+    ignored = columns.get('ignore', ())
+    ignored = [
+        t for t in ([ignored] if isinstance(ignored, str) else ignored) if not named(titles, t)
+    ]
+    rest = {
+        role: own
+        for role, own in {**columns, 'ignore': ignored}.items()
+        if own and role not in ROLES
+    }
+    return Annotations(rows, said, unit, (f'{file.name}: {note}',), rest)
 
 
 def _body(table: Table, exists: Exists) -> list[Row]:

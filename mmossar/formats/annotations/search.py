@@ -9,7 +9,7 @@ from pathlib import Path
 from mmossar.formats.annotations.bounds import bound_of, is_bound
 from mmossar.formats.annotations.finder import Finder
 from mmossar.formats.annotations.header import PREAMBLE, TITLES, Table, find_table
-from mmossar.formats.annotations.roles import ROLES, assign_roles
+from mmossar.formats.annotations.roles import assign_roles
 from mmossar.formats.discovery import find_files, readers
 from mmossar.formats.reader import Hints, PoseReader, explained
 from mmossar.formats.sources import File, is_zip, members, walk
@@ -47,12 +47,6 @@ def check_no_list(sources: Sequence[str | Path], read: Iterable[File], hints: Hi
                     f'{file} lists clips, but is not at the top of a folder. Give it in place of '
                     'the folder, unpacked and with any others like it, or move it away.'
                 )
-
-
-def without_roles(hints: Hints) -> Hints:
-    """The hints for the files that a table names. The table has taken its own roles."""
-    columns = hints.columns or {}
-    return replace(hints, columns={role: columns[role] for role in columns if role not in ROLES})
 
 
 def _is_list(file: File, finder: Finder, hints: Hints, given: bool = False) -> bool:
@@ -96,7 +90,7 @@ def _is_recording(path: Path, finder: Finder, hints: Hints) -> bool:
     if finder.members:
         return bool(path.suffix)
     try:
-        (reader, files), *others = find_files([path], without_roles(hints)).taken
+        (reader, files), *others = find_files([path], replace(hints, columns=None)).taken
     except InputError:
         return False
     is_one = not (files[1:] or others) and (path.is_file() or bool(files[0].parts))
