@@ -317,6 +317,13 @@ def test_coordinate_columns_that_are_not_used_are_named(save, titles, own):
     assert titles[0] in clip.warnings[0]
 
 
+def test_titles_that_name_no_axes_are_read_in_order_with_a_warning(save):
+    clip = only(save(retitled(lambda joint, axis: f'{joint} {dict(x="quer", y="hoch")[axis]}')))
+
+    assert_takes([clip], [A])
+    assert 'in their order' in clip.warnings[0]
+
+
 def test_an_empty_depth_leaves_two_coordinates(save):
     depths = {f'{joint}_z': np.nan for joint in JOINTS}
 
@@ -360,6 +367,14 @@ def test_numbers_before_an_untitled_pose_are_no_coordinates(save, before):
 
     assert_takes([clip], [A])
     assert clip.label is None
+
+
+@pytest.mark.parametrize('header', [False, True])
+def test_untitled_rows_of_nobody_may_come_first_and_a_delimiter_last(save, header):
+    poses = np.where(COUNT[:, None, None] < 3, np.nan, A)
+    text = frame(poses, range(34)).to_csv(header=header, lineterminator=',\n')
+
+    assert_array_equal(only(save(text)).present, COUNT >= 3)
 
 
 def test_untitled_columns_may_hold_every_x_and_then_every_y(save):
@@ -461,6 +476,10 @@ ONE_TAKE = dict(
     counter=frame(sequence=COUNT + 1),
     sample_and_frame=frame(sample=COUNT, frame=COUNT),
     constant_frame=frame(frame=0),
+    frame_detected_twice=pd.concat([NUMBERED_FRAMES, frame(A[5:6] + 0.1, frame=5)]).sort_values(
+        'frame', kind='stable'
+    ),
+    timecode=frame(timecode=[f'00:00:{at // 10:02}:{at % 10:02}' for at in COUNT]),
     state=frame(phase=np.where(COUNT // 6 % 2, 'up', 'down')),
     repetitions=frame(frame=COUNT, reps=COUNT // 8),
     remark=frame(remark=[''] * 20 + ['check'] * 4),
@@ -483,6 +502,14 @@ def test_frames_keep_their_numbers_and_the_image_its_size(save):
     assert_array_equal(recording.frames, 5 * COUNT + 10)
     assert_allclose(recording.times, COUNT / 6)
     assert (recording.fps, recording.image_size) == (pytest.approx(30), (640, 480))
+
+
+def test_a_time_that_is_blank_is_filled_in_and_one_that_is_text_is_refused(save):
+    times = list(COUNT[1:] / 25)
+
+    assert only(save(frame(frame=COUNT, time=['', *times]))).fps == pytest.approx(25)
+    with pytest.raises(InputError, match="time has '#DIV/0!' among its numbers"):
+        read(save(frame(frame=COUNT, time=['#DIV/0!', *times])))
 
 
 def test_a_gap_in_time_is_empty_frames(save):
@@ -514,6 +541,8 @@ FOUR_TAKES = dict(
     times_restart_while_frames_run_on=joined(frame=RUNS_ON, time=JITTERED),
     pauses=joined(label='aaaa', timestamp=[1.7e9 + 9 * at + COUNT / 30 for at in range(4)]),
     dates=joined(recorded=[f'2024-05-01 10:0{at}:00' for at in range(4)]),
+    sorted_by_label=joined(label='abab', frame=RUNS_ON).sort_values('label', kind='stable'),
+    lengths=joined(frames=[T, T + 1, T, T + 1], n=RESTARTS),
     index_restarts=joined(n=RESTARTS),
     samples_restart=joined(sample=RESTARTS),
     cropped=joined(frame=[COUNT + start for start in (100, 20, 30, 25)]),
@@ -534,6 +563,16 @@ FOUR_TAKES = dict(
 @pytest.mark.parametrize('form', FOUR_TAKES)
 def test_takes_are_told_apart(save, form):
     assert_takes(read(save(FOUR_TAKES[form])), TAKES)
+
+
+@pytest.mark.parametrize('spell', ['frame{0}_{1}', 't{0}_{1}', '{1}_f{0}'])
+def test_a_row_may_hold_all_the_frames_of_a_clip(save, spell):
+    titles = [spell.format(at, title) for at in COUNT for title in TITLES]
+
+    clips = read(save(frame(np.array(TAKES), titles, label=[*'aabb']).sort_index(axis=1)))
+
+    assert_takes(clips, TAKES)
+    assert [clip.label for clip in clips] == [*'aabb']
 
 
 @pytest.mark.parametrize(
@@ -680,6 +719,8 @@ CLASSES = ['sit'] * 20 + ['stand'] * 20
     [
         dict(image_name=[f'IMG_{at:04}.jpg' for at in range(40)], label=CLASSES),
         dict(file=[f'{at * 7919 % 97:x}z{at % 3}{at}.png' for at in range(40)], label=CLASSES),
+        dict(image=[f'{at}.jpg' for at in range(40)], label=[at // 3 for at in range(40)]),
+        dict(timestamp=1.7e9 + 1.3 * np.arange(40), label=CLASSES),
         dict(sample_id=range(40), label=['sit', 'stand'] * 20),
         dict(label=CLASSES, subject=[*'ab'] * 20),
         dict(label=CLASSES, light=[*'aaaaabbbbbcccccddddd'] * 2),
@@ -730,6 +771,7 @@ LONG_FORM = melted(frame=COUNT)
 LONG_FORMS = dict(
     named=LONG_FORM,
     no_frames=melted(),
+    misspelt=LONG_FORM.assign(joint=['Nose.', 'LEye', *LONG_FORM.joint[2:]]),
     unknown_titles=melted(title='Gelenk', Bild=COUNT),
     id_and_name=LONG_FORM.assign(id=[*range(17)] * T).rename(columns=dict(joint='name')),
     joint_by_joint=LONG_FORM.sort_values('joint', kind='stable'),

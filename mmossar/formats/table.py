@@ -96,7 +96,7 @@ def number(text: str, mark: str | None = None) -> float | None:
         return np.nan
     if mark and (grouped := GROUPED.match(text)) and grouped[1] != mark:
         text = text.replace(grouped[1], '')
-    text = re.sub(r"[\s'’]", '', text).replace('−', '-')
+    text = re.sub(r"[\s'’]", '', unicodedata.normalize('NFKC', text)).replace('−', '-')
     if ',' in text and '.' in text:
         text = text.replace(min(',.', key=text.rindex), '')
     try:

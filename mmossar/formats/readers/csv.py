@@ -105,7 +105,9 @@ class _Text:
     @functools.cached_property
     def _poses(self) -> list[Row]:
         rows = (row for row in self.head if not row.is_comment and any(row.cells))
-        first = list(itertools.islice(rows, 1))
+        first = list(
+            itertools.islice((r for r in rows if self.header.titles or is_pose(r.cells)), 1)
+        )
         count = max(SAMPLE // len(first[0].cells), 8) if first else 0
         return [*first, *itertools.islice(rows, count if self.whole or self.header.titles else 2)]
 

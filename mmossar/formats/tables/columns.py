@@ -11,14 +11,22 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mmossar.formats.reader import Columns
-from mmossar.formats.table import BLANKS, ENDINGS, decimal_mark, number, plain_values, words
+from mmossar.formats.table import (
+    BLANKS,
+    ENDINGS,
+    MAX_TITLE,
+    decimal_mark,
+    number,
+    plain_values,
+    words,
+)
 
 LABELS = ('label', 'class', 'action', 'activity', 'gesture', 'exercise', 'category')
 GROUPS = ('group', 'subject', 'participant', 'performer', 'actor', 'user')
 TEXT_LABELS = ('sign', 'letter', 'posture', 'pose', 'behavior', 'behaviour')  # if not numbers
 # For each role the titles that suggest it, the likeliest first.
 HINTS = dict(
-    label=(*LABELS, 'target', *TEXT_LABELS),
+    label=(*LABELS, 'target', 'y', *TEXT_LABELS),
     group=(*GROUPS, 'signer', 'patient'),
     clip=(
         *('clip', 'video', 'sequence', 'recording', 'trial', 'sample', 'session', 'take'),
@@ -39,6 +47,8 @@ IMAGES = re.compile(r'.*\.(jpe?g|png|bmp|webp|tiff?|heic)', re.IGNORECASE)
 VIDEOS = re.compile(r'.*\.(mp4|avi|mov|mkv|webm|csv|json|npy)', re.IGNORECASE)
 CLOCK = re.compile(r'(?:(\d+):)?(\d+):(\d\d(?:[.,]\d+)?)')
 SIDES = {'left', 'right', 'l', 'r', ''}
+
+Packed = tuple[np.ndarray, np.ndarray]
 
 
 @functools.lru_cache(maxsize=1024)
@@ -81,6 +91,14 @@ def find_stated(titles: Sequence[str], columns: Columns) -> tuple[dict[int, str]
     return stated, lacking
 
 
+def packed(cells: Sequence[str]) -> Packed:
+    """The distinct cells of a batch in UTF-8, and each row's index among them."""
+    codes = {cell: code for code, cell in enumerate(dict.fromkeys(cells))}
+    texts = (cell.strip().strip('"')[-MAX_TITLE:] for cell in codes)
+    encoded = np.array([b'' if text == 'nan' else text.encode() for text in texts], 'S')
+    return encoded, np.fromiter(map(codes.get, cells), np.min_scalar_type(len(codes)), len(cells))
+
+
 @dataclass(eq=False)
 class Column:
     """A column of N rows.
@@ -99,11 +117,11 @@ class Column:
     stated: bool = False
 
     @classmethod
-    def of(cls, index: int, title: str, cells: np.ndarray, role: str | None) -> 'Column':
-        texts, codes = np.unique(cells, return_inverse=True)
-        column = cls(
-            title or str(index + 1), title, texts, codes.astype(np.int32), role, bool(role)
-        )
+    def of(cls, index: int, title: str, batches: Sequence[Packed], role: str | None) -> 'Column':
+        texts, recoded = np.unique(np.concatenate([own for own, _ in batches]), return_inverse=True)
+        tables = np.split(recoded.astype(np.int32), np.cumsum([len(own) for own, _ in batches]))
+        codes = np.concatenate([table[own] for table, (_, own) in zip(tables, batches)])
+        column = cls(title or str(index + 1), title, texts, codes, role, bool(role))
         column.role = role or column._likely_role()
         return column
 
@@ -169,7 +187,17 @@ class Column:
             return self._numbers[self.codes]
         if self.is_clock:
             return np.fromiter((_seconds(text.decode()) for text in self.texts), float)[self.codes]
-        return self._names[1][self.codes] if self._names else None
+        return self._names[1][self.codes] if self._names and not self.fault else None
+
+    @property
+    def fault(self) -> str | None:
+        """A cell that lacks the number, alone or within a name, that most of the others have."""
+        for lacks in (lambda text: number(text) is None, lambda text: not _digits(text)):
+            odd = (text for text in map(bytes.decode, self.texts) if text and lacks(text))
+            some = self.texts[:: len(self.texts) // 99 + 1]
+            if 2 * sum(lacks(text.decode()) for text in some) < len(some):
+                return next(odd, None)
+        return None
 
     @property
     def is_clock(self) -> bool:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from mmossar.formats.table import PREAMBLE, Row, cell, number
 from mmossar.formats.tables.titles import Title, as_title, axis_of, titled_coordinates
-from mmossar.formats.tables.untitled import is_pose, numbered_titles
+from mmossar.formats.tables.untitled import MAX_BEFORE, is_pose, numbered_titles
 
 MAX_LEVELS = 3  # rows above that of the axes
 
@@ -34,13 +34,18 @@ def find_header(rows: Sequence[Row]) -> Header | None:
             return Header(titles, [row.cells], at + 1)
     if first_pose is None:
         return None
-    for at in range(first_pose, max(first_pose - 2, -1), -1):
+    width = len(rows[first_pose].cells)
+    start = first_pose
+    while start and len(cells := rows[start - 1].cells) == width and not any(cells[MAX_BEFORE:]):
+        start -= 1  # Nobody is seen in the first frames.
+    for at in (first_pose, start - 1)[: 1 + bool(start)]:
         cells = [rows[at].cells[0].removeprefix('# '), *rows[at].cells[1:]]
-        above = at < first_pose and len(cells) == len(rows[first_pose].cells)
+        above = at < first_pose and len(cells) == width
         counted = 2 * len(numbered_titles(cells)) > len(cells)
         if counted or (above and 2 * sum(number(text) is None for text in cells) > len(cells)):
             return Header([(text,) for text in cells], [rows[at].cells], at + 1)
-    return Header([], [], first_pose)
+    numbered = (at for at in range(start, first_pose) if rows[at].cells[0].isdecimal())
+    return Header([], [], next(numbered, first_pose))
 
 
 def _of_levels(rows: Sequence[Row], at: int) -> Header | None:

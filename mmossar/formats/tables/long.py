@@ -1,6 +1,7 @@
 """Tables with a row for each joint."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 
 import numpy as np
@@ -13,6 +14,7 @@ from mmossar.formats.tables.poses import Poses
 from mmossar.formats.tables.titles import FILLERS
 from mmossar.poses.clip import check_size
 from mmossar.skeleton import Layout
+from mmossar.skeleton.names import known_name
 from mmossar.utils.errors import InputError
 
 VAGUE = ('name', 'id', 'index', 'idx')  # titles that may be the joint's
@@ -45,19 +47,22 @@ def pivot(
         columns that name the joints.
     """
     naming = _naming(columns, len(poses.digests))
-    joints = combined(len(poses.digests), *(column.codes for column in naming))
+    cells = combined(len(poses.digests), *(column.codes for column in naming))
+    examples = np.unique(cells, return_index=True)[1]
+    check_size('in the table', 0, 0, len(examples), 2)
+    spelled = {cells[row]: _name(naming, row) for row in np.sort(examples)}
+    names = list(dict.fromkeys(spelled.values()))
+    joints = np.array([names.index(spelled[code]) for code in range(len(examples))])[cells]
     firsts = np.unique(joints, return_index=True)[1]
-    check_size('poses', 0, 0, len(firsts), 2)
     keys = [c for c in columns if c not in naming and _is_of_poses(c, joints, firsts)]
     numbers = _number_poses(combined(len(joints), *(c.codes for c in keys)), joints, poses.digests)
     starts = np.unique(numbers, return_index=True)[1]
     check_items(len(starts) * len(firsts) * 2)
     rows = np.full((len(starts), len(firsts) + 1), -1, np.int32)
     rows[numbers, joints] = np.arange(len(joints))
-    listed = [row for row in np.sort(firsts) if not naming[-1].blank[row]]
-    names = [_name(naming, row) for row in listed]
-    layout, order = arrange(names, poses.indices.shape[-1] - 1, expected)
-    poses.rows = rows[:, np.append(joints[listed], -1)[order]]
+    named = [at for at, name in enumerate(names) if name]
+    layout, order = arrange([names[at] for at in named], poses.indices.shape[-1] - 1, expected)
+    poses.rows = rows[:, np.array([*named, -1])[order]]
     poses.digests = np.append(poses.digests, 0)[poses.rows].sum(1)
     return [column.at(starts) for column in keys], layout, naming
 
@@ -89,9 +94,10 @@ def _are_parts(column: Column) -> bool:
 
 
 def _name(naming: list[Column], row: int) -> str:
-    texts = (re.sub(r'\.0+$', '', c.texts[c.codes[row]].decode()) for c in naming)
-    parts = [word for text in texts for word in words(text)]
-    return '_'.join(word for word in parts if word not in FILLERS and word != 'body')
+    texts = [unicodedata.normalize('NFKC', c.texts[c.codes[row]].decode()) for c in naming]
+    parts = [word for text in texts for word in words(re.sub(r'\.0+$', '', text)) if texts[-1]]
+    kept = [word for word in parts if word not in FILLERS and word != 'body'] or parts
+    return known_name(name := '_'.join(kept)) or name
 
 
 def _is_of_poses(column: Column, joints: np.ndarray, firsts: np.ndarray) -> bool:

@@ -43,14 +43,21 @@ def jumps(poses: Poses, rows: np.ndarray, runs: np.ndarray, cuts: np.ndarray) ->
     return float((steps[:, 2] > JUMP * steps.max(1, where=around, initial=0)).mean())
 
 
-def unrelated(poses: Poses, rows: np.ndarray, runs: np.ndarray) -> bool:
-    """Whether a row is no nearer to the next one than to the others of its run, as photos are."""
+def unrelated(poses: Poses, rows: np.ndarray, runs: np.ndarray, likely: bool = False) -> bool:
+    """Whether a row is no nearer to the next one than to the others of its run, as photos are.
+
+    Where the runs are too short to tell, rows that lie apart are unrelated if that is ``likely``.
+    """
     numbers = np.cumsum(changes(runs)) - 1
     lengths = np.bincount(numbers)
     firsts = (np.cumsum(lengths) - lengths)[numbers]
     lengths = lengths[numbers]
     own = np.flatnonzero((lengths > 3) & (np.arange(len(rows)) < firsts + lengths - 1))
     own = own[sampled(len(own))]
+    if likely and len(rows) < MIN_STEPS * changes(runs).sum():
+        later = np.flatnonzero(~changes(runs))
+        if poses.typical(rows[later - 1], rows[later]) > APART:
+            return True
     if len(own) < MIN_STEPS:
         return False
     offsets = 2 + (np.linspace(0.1, 0.9, 5)[:, None] * (lengths[own] - 3)).astype(int)

@@ -10,9 +10,17 @@ import numpy as np
 from mmossar.formats.reader import PoseReader, progress
 from mmossar.formats.safe.bounded import check_items
 from mmossar.formats.sources import File
-from mmossar.formats.table import MAX_TITLE, ROW, Row
+from mmossar.formats.table import ROW, Row
 from mmossar.formats.tables import long
-from mmossar.formats.tables.columns import Column, changes, counts, find_stated, hint
+from mmossar.formats.tables.columns import (
+    Column,
+    Packed,
+    changes,
+    counts,
+    find_stated,
+    hint,
+    packed,
+)
 from mmossar.formats.tables.poses import Poses
 from mmossar.formats.tables.takes import Take, Takes
 from mmossar.formats.tables.titles import Coordinates, Title, titled_coordinates
@@ -24,6 +32,7 @@ from mmossar.utils.errors import InputError
 from mmossar.utils.text import listed
 
 ROW_ROLES = {'clip=row': 'clip', 'frame=row': 'frame'}
+BY_ORDER = 'No title names an x and a y, so the coordinates are taken in their order.'
 MANY = 100  # takes, from which progress is shown
 
 Batch = tuple[np.ndarray, list[Sequence[str]]]
@@ -77,6 +86,7 @@ class TableReader(PoseReader):
         if not found:
             hinted = [at for at, title in enumerate(titles) if hint(title)[0]]
             found = untitled_coordinates(titles, table.sample(), {*stated, *hinted}, self.layout)
+            warnings += (BY_ORDER,) * (any(titles) and not numbered_titles(titles))
         numeric = np.unique(found.columns[found.columns >= 0]).tolist()
         skipped = {*numeric, *found.unused, *(at for at in stated if stated[at] == 'ignore')}
         others = {at: '' if bare else title for at, title in enumerate(titles) if at not in skipped}
@@ -91,7 +101,7 @@ class TableReader(PoseReader):
             layout, whole, naming = found.layout, columns, list[Column]()
             if found.is_long and len(poses.digests):
                 columns, layout, naming = long.pivot(columns, poses, self.layout)
-            takes = Takes(columns, poses, row_roles, bare)
+            takes = Takes(columns, poses, ['clip', 'frame'] if found.in_time else row_roles, bare)
             takes.roles['joints'] = naming
             used = {column.name for own in takes.roles.values() for column in own}
             unused += [str(c) for c in whole if c.name not in used and not c.blank.all()]
@@ -122,7 +132,7 @@ class TableReader(PoseReader):
             own = f'{name}[{number}]' if count > 1 else name
             bounds = np.flatnonzero(changes(take.frames))[::PIECE]
             for start, stop in itertools.pairwise([*bounds, len(take.rows)]):
-                piece = _piece(own, take, slice(start, stop), poses, found.people, facts)
+                piece = _piece(own, take, slice(start, stop), poses, found, facts)
                 piece.confidences = piece.confidences if reported else None
                 yield _in_parts(piece, self.layout)
 
@@ -131,29 +141,22 @@ def _load(
     table: Table, numeric: list[int], others: dict[int, str], stated: dict[int, str], poses: Poses
 ) -> tuple[list[Column], list[str]]:
     """Read the numbers into ``poses``. Return the other columns, and the names of measurements."""
-    cells: dict[int, list[np.ndarray]] = {at: [np.zeros(0, 'S1')] for at in others}
+    cells: dict[int, list[Packed]] = {at: [packed([])] for at in others}
     digests, rows, measured = [np.zeros(0)], 0, []
     for values, texts in table.batches(numeric, list(others)):
         digests.append(poses.add(values))
         for at, own in zip(others, texts):
             if at in cells:
-                cells[at].append(_packed(own))
+                cells[at].append(packed(own))
         for at in [at for at in cells if not rows and at not in stated]:
-            if _is_measured(column := Column.of(at, others[at], cells[at][-1], None)):
+            if _is_measured(column := Column.of(at, others[at], cells[at], None)):
                 measured.append(str(column))
                 del cells[at]
         rows += len(values)
         check_items(rows * (ROW + len(cells)))
     poses.digests = np.concatenate(digests)
-    columns = [
-        Column.of(at, others[at], np.concatenate(cells.pop(at)), stated.get(at)) for at in [*cells]
-    ]
+    columns = [Column.of(at, others[at], cells.pop(at), stated.get(at)) for at in [*cells]]
     return columns, measured
-
-
-def _packed(cells: Sequence[str]) -> np.ndarray:
-    texts = (cell.strip().strip('"')[-MAX_TITLE:] for cell in cells)
-    return np.array([b'' if text == 'nan' else text.encode() for text in texts], 'S')
 
 
 def _is_measured(column: Column) -> bool:
@@ -172,9 +175,13 @@ def _drop_depth(poses: Poses) -> bool:
 
 
 def _piece(
-    name: str, take: Take, part: slice, poses: Poses, people: Sequence[str], facts: dict[str, Any]
+    name: str, take: Take, part: slice, poses: Poses, found: Coordinates, facts: dict[str, Any]
 ) -> Recording:
     values, frames = poses.take(take.rows[part]), take.frames[part]
+    people = found.people
+    if found.in_time:
+        values, frames, people = values.swapaxes(0, 1), np.arange(len(people)), ()
+        take = take._replace(tracks=None, times=None)
     rows, slots = np.nonzero(np.isfinite(values[..., 0]).any(-1))
     ids = None if take.tracks is None else take.tracks[part][rows].tolist()
     ids = [people[slot] for slot in slots.tolist()] if people else ids

@@ -9,7 +9,6 @@ import numpy as np
 from mmossar.formats.tables import motion
 from mmossar.formats.tables.columns import Column, changes, combined, counts, hint
 from mmossar.formats.tables.poses import Poses
-from mmossar.poses.clip import MAX_PEOPLE
 from mmossar.poses.landmarks import HAND
 from mmossar.utils.errors import InputError
 
@@ -107,27 +106,32 @@ class Roles:
 
     def _ordering(self, role: str) -> Column | None:
         for column in self._hinted(role):
-            if column.values is None and role != 'image' and not column.stated:
-                texts = [text.decode() for text in column.texts]
-                odd = [text for text in texts if text and not any(map(str.isdigit, text))]
-                if 2 * len(odd) < len(texts) and odd:
-                    raise InputError(
-                        f'{column} has {odd[0][:40]!r} among its numbers. Remove that row, or '
-                        f'give --columns ignore={column.name}.'
-                    )
-                if role == 'time':
-                    continue
-            if column.stated or column.varies or self.size == 1:
-                return column
-            if self.size <= MAX_PEOPLE / 5 and self._together(column):
+            if column.values is None and role != 'image' and (fault := column.fault):
+                raise InputError(
+                    f'{column} has {fault[:40]!r} among its numbers. Correct it, or give '
+                    f'--columns ignore={column.name}.'
+                )
+            if column.values is None and role == 'time' and not column.stated:
+                continue
+            if column.stated or self.size == 1 or self._tells_frames(column):
                 return column
         return None
+
+    def _tells_frames(self, column: Column) -> bool:
+        """Whether a column does what its title says, unlike a take's number of frames."""
+        if not column.varies:
+            photos = any(other.role == 'image' and other.varies for other in self.free)
+            return self.size <= 2 * CROWD and not photos and self._together(column)
+        tied = np.flatnonzero(~changes(column.codes))
+        if column.role == 'time' or len(tied) < (1 - UNSURE) * self.size:
+            return True
+        return not 0 < self.poses.typical(tied - 1, tied) < motion.APART
 
     def _together(self, column: Column) -> bool:
         return motion.seen_together(self.poses, self.rows, column.codes[self.rows])
 
     def _is_per_frame(self, column: Column) -> bool:
-        changing = changes(column.codes[self.rows]).mean()
+        changing = changes(column.codes if column.values is None else column.values).mean()
         return changing > 2 * SCATTERED or (changing > 1 / CROWD and self._together(column))
 
     def _is_coarse(self, time: Column) -> bool:

@@ -9,11 +9,13 @@ from mmossar.formats.tables import motion
 from mmossar.formats.tables.columns import Column, changes, combined
 from mmossar.formats.tables.frames import GAP, Count, is_shuffled, restarts, seconds, usual_step
 from mmossar.formats.tables.poses import Poses
-from mmossar.formats.tables.roles import SCATTERED, SURE, UNSURE, Roles
+from mmossar.formats.tables.roles import CROWD, SCATTERED, SURE, UNSURE, Roles
+from mmossar.poses.recording import PIECE
 from mmossar.utils.errors import InputError
 from mmossar.utils.text import listed
 
 PAUSE, LONG_PAUSE = 2, 60  # seconds
+SLOWEST = 0.5  # seconds between frames; a slower clock may be that of photos
 ONE_CLIP = (
     'Its rows are read as frames, but do not look like continuous motion. If each is a photo, '
     'give --columns clip=row; otherwise sort them, or give --columns frame=row.'
@@ -35,6 +37,8 @@ class Takes(Roles):
 
     Attributes:
         starts: Whether a take starts at each of ``rows``.
+        ranks: Each pose's position in the table, once shuffled rows are sorted, [N].
+        repeats: Whether a pose was left out because it is there twice.
     """
 
     def __init__(
@@ -43,6 +47,8 @@ class Takes(Roles):
         super().__init__(columns, poses, row_roles, bare)
         self.starts = np.zeros(0, bool)
         self.warnings: tuple[str, ...] = ()
+        self.ranks = np.arange(self.size)
+        self.repeats = False
         if len(self.rows):
             self._sort_by_keys()
             self._cut_at_restarts()
@@ -64,14 +70,15 @@ class Takes(Roles):
         plain = {field: column.plain() for field, column in named.items() if column}
         bounds = np.append(np.flatnonzero(self.starts), len(self.rows))
         end = 0
-        for take in np.argsort(np.minimum.reduceat(self.rows, bounds[:-1])):
+        ranks = self.rows if self.photos else self.ranks[self.rows]
+        for take in np.argsort(np.minimum.reduceat(ranks, bounds[:-1])):
             rows = self.rows[bounds[take] : bounds[take + 1]]
             frames = count.frames(self.order[rows])
             # A count that runs through the table's takes goes on from the last one's end.
             shift, end = end * (frames[0] >= end), frames[-1] + 1
-            frames = frames * (not self.photos) - shift * (not self.photos)
+            frames = np.zeros_like(frames) if self.photos else frames - shift
             facts = {field: values[codes[rows[0]]] for field, (values, codes) in plain.items()}
-            own = None if times is None or np.isnan(times[rows]).any() else times[rows]
+            own = None if times is None else _timed(frames, times[rows])
             if own is not None and own[-1] > own[0] and frames[-1] > frames[0]:
                 facts['fps'] = round(float((frames[-1] - frames[0]) / (own[-1] - own[0])), 6)
             fps, width, height = (self._constant(r, rows) for r in ('fps', 'width', 'height'))
@@ -82,9 +89,15 @@ class Takes(Roles):
 
     @property
     def notes(self) -> tuple[str, ...]:
-        roles = [f'{role} from {listed(own, 4)}' for role, own in self.roles.items() if own]
+        named = dict(frames='names') if self.photos else {}
+        roles = [
+            f'{named.get(role, role)} from {listed(own, 4)}'
+            for role, own in self.roles.items()
+            if own
+        ]
         notes = [f'Table columns: {"; ".join(roles)}.'] * bool(roles)
-        return (*notes, *['Each photo of a table is a clip of one frame.'] * self.photos)
+        notes += ['A pose that a table has twice in one frame counts once.'] * self.repeats
+        return (*notes, *['Each row or photo of a table is a clip of its own.'] * self.photos)
 
     def _constant(self, role: str, rows: np.ndarray) -> float | None:
         column = self._one(role)
@@ -94,9 +107,10 @@ class Takes(Roles):
     def _sort_by_keys(self) -> None:
         """Bring each take's rows together, and start a take wherever a key changes."""
         keys = self._keys('clips', 'groups', 'labels')
-        if self._one('frames') and is_shuffled(self.order[self.rows], keys):
+        if self._one('frames') and (is_shuffled(self.order[self.rows], keys) or self._by_label()):
             self._unshuffle()
             keys = self._keys('clips', 'groups', 'labels')
+        self.ranks[self.rows] = np.arange(len(keys))
         by = np.argsort(keys, kind='stable')
         self.rows, self.starts = self.rows[by], changes(keys[by])
         if changes(keys).sum() <= max(SCATTERED * len(keys), keys.max() + 1):
@@ -104,6 +118,15 @@ class Takes(Roles):
             steps = np.diff(order) / usual_step(order)
             goes_on = (steps >= 0) & (steps < 1.5) & bool(self._one('frames'))
             self.starts[1:] |= (np.diff(by) > 1) & ~goes_on
+
+    def _by_label(self) -> bool:
+        """Whether the rows of a recording with a label for each frame were sorted by label."""
+        order = self.order[self.rows]
+        falls = np.append(False, np.diff(order) < 0) & ~changes(self._keys('clips', 'groups'))
+        if not falls.any() or (falls & ~changes(self._keys('labels'))).any():
+            return False
+        instants = combined(len(order), self._keys('clips', 'groups', 'people'), order)
+        return bool((order == order.round()).all() and instants.max() + 1 == len(order))
 
     def _unshuffle(self) -> None:
         rows, order = self.rows, self.order[self.rows]
@@ -136,15 +159,27 @@ class Takes(Roles):
             takes = np.cumsum(self.starts)
             by = np.lexsort((self.order[self.rows], takes))
             self.rows = self.rows[by]
-            if not changes(self.order[self.rows]).all():  # A row may be there twice.
-                own = combined(len(by), takes, self.order[self.rows], people[by], digests[by])
-                kept = np.sort(np.unique(own, return_index=True)[1])
-                self.rows, self.starts = self.rows[kept], self.starts[kept]
+            self._drop_repeats(takes, people[by])
         if clock and clock.values is not None and 'clip' not in self.stated:
             before = len(self)
             self.starts[1:] |= self._breaks(clock, frames)
             if len(self) > before and clock not in self.roles.get('times', ()):
                 self._use('clips', clock)
+
+    def _drop_repeats(self, takes: np.ndarray, people: np.ndarray) -> None:
+        """Keep one of the rows that have one pose in one frame, exactly or, if few do, nearly."""
+        order = self.order[self.rows]
+        if changes(order).all():
+            return
+        poses = combined(len(order), takes, order, people, self.poses.digests[self.rows])
+        kept = np.isin(np.arange(len(order)), np.unique(poses, return_index=True)[1])
+        tied = np.flatnonzero(kept & ~(self.starts | changes(order) | changes(people)))
+        if len(tied) <= len(order) / CROWD:
+            for some in np.array_split(tied, len(tied) // PIECE + 1):
+                apart = self.poses.distances(self.rows[some - 1], self.rows[some])
+                kept[some[apart < motion.APART / 2]] = False
+        self.repeats = not kept.all()
+        self.rows, self.starts = self.rows[kept], self.starts[kept]
 
     def _breaks(self, clock: Column, frames: Column | None) -> np.ndarray:
         """Where the time falls, or pauses for longer than the frames account for."""
@@ -204,10 +239,13 @@ class Takes(Roles):
     def _find_photos(self) -> None:
         """Make each frame a take if the rows are unrelated, and are labelled or named."""
         frames = self._one('frames')
-        timed = {'frame', 'time'} & {frames and frames.role, *self.stated}
+        timed = {'frame', 'time'} & self.stated or (frames and frames.role == 'frame')
+        if frames and frames.role == 'time' and not self.images:
+            times = seconds(frames, self.rows)
+            timed = timed or (times is not None and usual_step(times[self.rows]) < SLOWEST)
         if not (self.photos or timed):
             rows, runs = self._neighbours()
-            if not motion.unrelated(self.poses, rows, runs):
+            if not motion.unrelated(self.poses, rows, runs, likely=bool(self.images)):
                 return
             if motion.take_turns(self.poses, rows):
                 raise InputError(
@@ -222,3 +260,11 @@ class Takes(Roles):
             self.warnings = () if self.photos else (ONE_CLIP,)
         if self.photos:
             self.starts |= changes(self.order[self.rows]) | (not frames)
+
+
+def _timed(frames: np.ndarray, times: np.ndarray) -> np.ndarray | None:
+    """The times of some frames, with blanks on the line through the others."""
+    known = ~np.isnan(times)
+    if known.all() or len(np.unique(frames[known])) < 2:
+        return times if known.all() else None
+    return np.where(known, times, np.polyval(np.polyfit(frames[known], times[known], 1), frames))

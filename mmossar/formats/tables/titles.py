@@ -13,6 +13,7 @@ from mmossar.formats.tables.joints import arrange
 from mmossar.poses.clip import check_size
 from mmossar.skeleton import Layout
 from mmossar.skeleton.names import SIDES, known_name
+from mmossar.utils.text import natural_order
 
 COORDINATES = dict(x=0, y=1, z=2)
 CONFIDENCES = {
@@ -24,7 +25,7 @@ FILLERS = {'pose', 'landmark', 'landmarks', 'lm', 'keypoint', 'keypoints', 'kp',
 FILLERS |= {'position', 'pos', 'coord', 'coordinate'}
 # Words that tell one set of coordinates from another of the same joints.
 QUALIFIERS = {
-    *('world', 'image', 'img', 'frame', 'px', 'pixel', 'pixels', 'norm', 'normalized'),
+    *('world', 'image', 'img', 'px', 'pixel', 'pixels', 'norm', 'normalized'),
     *('normalised', 'scaled', 'raw', 'smooth', 'smoothed', 'filtered', 'mm', 'cm'),
 }
 NOT_POSITIONS = {
@@ -35,6 +36,7 @@ PEOPLE = {
     *('person', 'player', 'subject', 'actor', 'body', 'skeleton', 'individual', 'animal', 'mouse'),
     *('hand', 'id', 'track', 'inst', 'instance'),
 }
+INSTANTS = {'frame', 'f', 't', 'time', 'step'}
 MIN_JOINTS = 3  # of each of several people in a row
 
 Title = tuple[str, ...]  # a column's cell in each row of the header
@@ -47,12 +49,14 @@ class Coordinates(NamedTuple):
         columns: The column of each value, [people, V, C + 1], or -1. The confidence is last.
             A table with a row for each joint has V = 1.
         people: The names of people who stand side by side in a row.
+        in_time: Whether those people are the frames of one, so that a row is a clip.
         unused: The columns that have a coordinate's title, but are not among ``columns``.
     """
 
     columns: np.ndarray
     layout: Layout | None = None
     people: tuple[str, ...] = ()
+    in_time: bool = False
     unused: tuple[int, ...] = ()
     notes: tuple[str, ...] = ()
 
@@ -98,7 +102,11 @@ def titled_coordinates(titles: tuple[Title, ...], expected: Layout | None) -> Co
         return None
     dims = 3 if all(2 in axes for axes in joints.values()) else 2
     names = list(next(iter(people.values())))
-    check_size('poses', len(people), 0, len(names), dims)
+    tracks = tuple(people) if len(people) > 1 else ()
+    in_time = bool(tracks) and words(tracks[0])[0] in INSTANTS and words(tracks[0])[-1].isdecimal()
+    if in_time:
+        people = {frame: people[frame] for frame in sorted(people, key=natural_order)}
+    check_size('in the table', 1 if in_time else len(people), 0, len(names), dims)
     spelled = ['_'.join(name) for name in names]
     verbatim = any(len(title) > 1 for title in titles)
     layout, order = arrange(spelled, dims, expected, verbatim) if names[1:] else (None, [0])
@@ -111,9 +119,8 @@ def titled_coordinates(titles: tuple[Title, ...], expected: Layout | None) -> Co
     )[:, order]
     used = set(columns.ravel().tolist())
     unused = (at for at, value in values.items() if value.axis != CONFIDENCE and at not in used)
-    tracks = tuple(people) if len(people) > 1 else ()
-    notes = (f'A row holds {len(tracks)} people side by side.',) * bool(tracks)
-    return Coordinates(columns, layout, tracks, tuple(unused), notes)
+    notes = [f'A row holds {len(tracks)} {"frames" if in_time else "people"} side by side.']
+    return Coordinates(columns, layout, tracks, in_time, tuple(unused), (*notes,) * bool(tracks))
 
 
 def _values(titles: Sequence[Title]) -> dict[int, _Value]:
@@ -160,6 +167,8 @@ def _of_words(title: str) -> _Value | None:
         return None
     axis = COORDINATES.get(parts.pop(found[0]), CONFIDENCE)
     variant = [word for word in parts if word in QUALIFIERS or word in NOT_POSITIONS]
+    if parts == ['frame']:
+        variant.append('roi')
     if camera := re.search(r'\b(cam|camera) \d+', ' '.join(parts)):
         variant, parts = [*variant, camera[0]], ' '.join(parts).replace(camera[0], '').split()
     name = [word for word in parts if word not in FILLERS and word not in variant]
@@ -225,7 +234,8 @@ def _people(joints: _Joints, levels: bool) -> dict[str, _Joints]:
             continue
         prefix = {word for person in people for part in person for word in words(part)}
         numbered = all(word in PEOPLE or word.isdecimal() or len(word) == 1 for word in prefix)
-        known = 2 * sum(bool(known_name(''.join(name))) for name in first) > len(first)
+        timed = bool(prefix & INSTANTS) and all(w in INSTANTS or w.isdecimal() for w in prefix)
+        known = timed or 2 * sum(bool(known_name(''.join(name))) for name in first) > len(first)
         if not prefix & {*SIDES, 'lh', 'rh'} and (
             levels or (len(first) >= MIN_JOINTS and (known or (numbered and not own.start)))
         ):

@@ -72,6 +72,8 @@ def _trimmed(values: np.ndarray, columns: list[int], expected: Layout | None) ->
     scores = np.zeros(width)
     for at in ends:
         scores[at] = _unlike_a_coordinate(values[:, at])
+    if width and np.isnan(values[:, -1]).all():  # A delimiter ends each row.
+        scores[-1] = 0.125
     options = {}
     for before, after in itertools.product(range(MAX_BEFORE + 1), range(MAX_AFTER + 1)):
         score = scores[:before].sum() + scores[width - after :].sum()
