@@ -79,7 +79,7 @@ class Body:
 
     def deviations(self, motion: np.ndarray, template: Template) -> np.ndarray:
         """Each part's distance from the mean in spreads, [..., S, M, P]; 0 if it is not seen."""
-        gaps = np.square(motion - template.mean).sum(-1)
+        gaps = np.square(motion - template.mean) @ np.ones(motion.shape[-1])  # Faster than a sum.
         both = np.isfinite(gaps)
         lengths = np.square(template.mean).sum(-1)
         floors = np.where(self.is_bone, PART_FLOOR**2 * lengths, POSITION_FLOOR**2)
@@ -95,9 +95,11 @@ class Body:
         self, castings: list[np.ndarray], template: Template
     ) -> tuple[int, np.ndarray, np.ndarray]:
         """The nearest casting's index, its motion at the template's size, and its costs [S, S]."""
+        # A mean of directions is short. With the spread, a bone has its true length again.
+        bones = np.hypot(np.linalg.norm(template.mean, axis=-1), template.spread)
         matches = []
         for index, motion in enumerate(castings):
-            lengths = [mean(np.linalg.norm(each, axis=-1), 0) for each in (motion, template.mean)]
+            lengths = [mean(each, 0) for each in (np.linalg.norm(motion, axis=-1), bones)]
             both = np.isfinite(lengths).all(0) & self.is_bone
             own, usual = (np.where(both, each, 0).sum(1) + 1e-9 for each in lengths)
             motion = motion * (usual / own)[:, None, None]
