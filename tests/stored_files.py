@@ -88,7 +88,11 @@ def use_model(folder):
     clips = list(np.load(folder / 'clips.npz').values())
     answers = [[each.label, each.nearest, each.score] for each in model.predict(clips)]
     by_weights = Ensemble.of_model(model).predict([clip[None] for clip in clips]).scores.tolist()
-    return dict(answers=answers, by_weights=by_weights, threshold=model.threshold)
+    found = dict(answers=answers, by_weights=by_weights, threshold=model.threshold)
+    if model.templates:
+        firsts = (each.differences[:1] for each in model.explain(clips))
+        found['differences'] = [[[d.part, d.start, d.stop, d.deviation] for d in f] for f in firsts]
+    return found
 
 
 def make_results(folder):
