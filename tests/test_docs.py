@@ -45,7 +45,8 @@ PLACEHOLDERS = dict(
     NAME='coco17',
 ) | {'clips/': 'poses/', '~/Downloads/Skeleton': 'raw/utd'}
 DATA_SETS = {'utd', 'msr'}
-ALWAYS_RUN = {'adapt', 'discover', 'enroll', 'export', 'fit', 'list', 'predict', 'prepare'}
+ALWAYS_RUN = {'adapt', 'discover', 'enroll', 'evaluate', 'export', 'fit', 'list', 'predict'}
+ALWAYS_RUN |= {'prepare'}
 FITTED = []  # A slow command that several pages give is run once.
 # These need a finished benchmark and an official checkpoint, so only their imports are run.
 NOT_AT_HAND = "Results('DIR')", "torch.load('joint.pt'"

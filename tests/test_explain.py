@@ -13,6 +13,7 @@ from limbs import LIMBS, hits, in_pixels, turned
 from postures import act, make_model, nobody, write_clips
 from scipy.spatial.transform import Rotation
 from stored_files import FOLDER
+from test_install import COMMANDS, light
 
 import mmossar
 from mmossar import InputError, Layout
@@ -246,6 +247,12 @@ def test_the_command_prints_text_and_json(folder, capsys):
     (first,) = odd['differences']
     assert first['joints'] == ['left_knee', 'left_ankle']
     assert abs(first['start'] - 8) <= 1 and abs(first['stop'] - 20) <= 1
+
+
+def test_the_light_install_explains(folder):
+    codes, errors = light(folder, COMMANDS, [predict(folder, 'odd.npy')])
+
+    assert (codes, errors) == ('[0]', '')
 
 
 def test_the_picture_marks_the_named_part_and_frames(folder):

@@ -91,6 +91,7 @@ def test_other_commands_say_what_to_install(folder):
         'adapt model data data --out new',
         'discover model b.npy c.npy d.npy',
         'predict model a.npy --plot new.png',
+        'evaluate model data',
         'train config --cfg-options a=1',
         'test config new.pth',
         'benchmark grid --out new',

@@ -111,7 +111,9 @@ def read_labelled(
             clip.label = folder
     if is_class:
         given, own = [clip.label for clip, _ in pairs], [folder for _, folder in pairs]
-        is_folder = all(path.is_dir() or path.suffix == '.zip' for path in map(Path, sources))
+        is_folder = all(
+            path.is_dir() or path.suffix.lower() == '.zip' for path in map(Path, sources)
+        )
         found = labels_for_model(given, own, list(index.folders), is_folder, is_class)
         for (clip, _), label in zip(pairs, found):
             clip.label = label
