@@ -272,13 +272,30 @@ def counts(values: np.ndarray) -> bool:
 
 def combined(size: int, *codes: np.ndarray) -> np.ndarray:
     """One code for each distinct combination of some columns' values, in their order, [size]."""
-    joint = np.zeros(size, np.int64)
-    for own in codes:
-        distinct, own = np.unique(own, return_inverse=True)
-        joint = (
-            np.unique(joint * len(distinct) + own, return_inverse=True)[1] if joint.any() else own
-        )
+    joint = np.zeros(size, np.int32)
+    for own in map(_ranks, codes):
+        joint = _ranks(joint * np.int64(own.max() + 1) + own) if joint.any() else own
     return joint
+
+
+def _ranks(values: np.ndarray) -> np.ndarray:
+    """Each value's rank among the distinct ones. Small whole numbers need no sorting."""
+    if (
+        values.dtype.kind == 'i'
+        and len(values)
+        and 0 <= values.min() <= values.max() < 2 * len(values)
+    ):
+        present = np.zeros(values.max() + 1, bool)
+        present[values] = True
+        return (np.cumsum(present, dtype=np.int32) - 1)[values]
+    return np.unique(values, return_inverse=True)[1].astype(np.int32)
+
+
+def first_rows(codes: np.ndarray) -> np.ndarray:
+    """The first row that has each of the codes from 0 on."""
+    rows = np.full(codes.max() + 1, len(codes), np.int32)
+    np.minimum.at(rows, codes, np.arange(len(codes), dtype=np.int32))
+    return rows
 
 
 def changes(codes: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 
 from mmossar.formats.safe.bounded import check_items
 from mmossar.formats.table import Row, cell, words
-from mmossar.formats.tables.columns import Column, changes, combined, hint
+from mmossar.formats.tables.columns import Column, changes, combined, first_rows, hint
 from mmossar.formats.tables.joints import PARTS, arrange
 from mmossar.formats.tables.poses import Poses
 from mmossar.formats.tables.titles import FILLERS
@@ -48,18 +48,20 @@ def pivot(
     """
     naming = _naming(columns, len(poses.digests))
     cells = combined(len(poses.digests), *(column.codes for column in naming))
-    examples = np.unique(cells, return_index=True)[1]
+    examples = first_rows(cells)
     check_size('in the table', 0, 0, len(examples), 2)
     spelled = {cells[row]: _name(naming, row) for row in np.sort(examples)}
     names = list(dict.fromkeys(spelled.values()))
-    joints = np.array([names.index(spelled[code]) for code in range(len(examples))])[cells]
-    firsts = np.unique(joints, return_index=True)[1]
+    joints = np.array([names.index(spelled[code]) for code in range(len(examples))], np.int16)[
+        cells
+    ]
+    firsts = first_rows(joints)
     keys = [c for c in columns if c not in naming and _is_of_poses(c, joints, firsts)]
     numbers = _number_poses(combined(len(joints), *(c.codes for c in keys)), joints, poses.digests)
-    starts = np.unique(numbers, return_index=True)[1]
+    starts = first_rows(numbers)
     check_items(len(starts) * len(firsts) * 2)
     rows = np.full((len(starts), len(firsts) + 1), -1, np.int32)
-    rows[numbers, joints] = np.arange(len(joints))
+    rows[numbers, joints] = np.arange(len(joints), dtype=np.int32)
     named = [at for at, name in enumerate(names) if name]
     layout, order = arrange([names[at] for at in named], poses.indices.shape[-1] - 1, expected)
     poses.rows = rows[:, np.array([*named, -1])[order]]
@@ -115,9 +117,9 @@ def _is_of_poses(column: Column, joints: np.ndarray, firsts: np.ndarray) -> bool
 
 def _number_poses(keys: np.ndarray, joints: np.ndarray, digests: np.ndarray) -> np.ndarray:
     """Number each row's pose, in the table's order. A joint that comes again starts another."""
-    order = np.argsort(keys, kind='stable')
-    starts = changes(keys[order])
-    if len(np.unique(keys * (joints.max() + 1) + joints)) < len(keys):
+    if combined(len(keys), keys, joints).max() + 1 < len(keys):
+        order = np.argsort(keys, kind='stable')
+        starts = changes(keys[order])
         seen: set[int] = set()
         before = None
         for at, row in enumerate(zip(joints[order], digests[order])):
@@ -125,6 +127,6 @@ def _number_poses(keys: np.ndarray, joints: np.ndarray, digests: np.ndarray) -> 
                 starts[at], seen = True, set()
             seen.add(row[0])
             before = row
-    numbers = np.empty(len(keys), np.int64)
-    numbers[order] = np.argsort(np.argsort(order[starts]))[np.cumsum(starts) - 1]
-    return numbers
+        keys = np.empty_like(keys)
+        keys[order] = np.cumsum(starts) - 1
+    return np.argsort(np.argsort(first_rows(keys))).astype(np.int32)[keys]

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from mmossar.formats.tables import motion
-from mmossar.formats.tables.columns import Column, changes, combined, counts, hint
+from mmossar.formats.tables.columns import Column, changes, combined, counts, first_rows, hint
 from mmossar.formats.tables.poses import Poses
 from mmossar.poses.landmarks import HAND
 from mmossar.utils.errors import InputError
@@ -94,7 +94,7 @@ class Roles:
             return
         values = column.values
         if values is None:  # Names with no number count in their order.
-            values = np.argsort(np.argsort(np.unique(column.codes, True)[1]))[column.codes]
+            values = np.argsort(np.argsort(first_rows(column.codes)))[column.codes]
             values = np.where(column.blank, np.nan, values)
         if (lacking := np.isnan(values) & (self.poses.digests != 0)).any():
             raise InputError(
@@ -179,7 +179,7 @@ class Roles:
         if frames and stems is not None and 0 < stems.max() < self.size / 2:
             self._use('clips', replace(frames, codes=stems))
         elif frames and stems is not None and stems.max():  # Its numbers count nothing.
-            self.order = np.unique(frames.codes, True)[1][frames.codes].astype(float)
+            self.order = first_rows(frames.codes)[frames.codes].astype(float)
 
     def _is_serial(self, column: Column) -> bool:
         """Whether a column that is titled as a clip's has a new value for each frame."""

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mmossar.formats.tables import motion
-from mmossar.formats.tables.columns import Column, changes, combined
+from mmossar.formats.tables.columns import Column, changes, combined, first_rows
 from mmossar.formats.tables.frames import GAP, Count, is_shuffled, restarts, seconds, usual_step
 from mmossar.formats.tables.poses import Poses
 from mmossar.formats.tables.roles import CROWD, SCATTERED, SURE, UNSURE, Roles
@@ -172,7 +172,7 @@ class Takes(Roles):
         if changes(order).all():
             return
         poses = combined(len(order), takes, order, people, self.poses.digests[self.rows])
-        kept = np.isin(np.arange(len(order)), np.unique(poses, return_index=True)[1])
+        kept = np.isin(np.arange(len(order)), first_rows(poses))
         tied = np.flatnonzero(kept & ~(self.starts | changes(order) | changes(people)))
         if len(tied) <= len(order) / CROWD:
             for some in np.array_split(tied, len(tied) // PIECE + 1):
