@@ -836,6 +836,16 @@ def test_501_or_543_numbered_landmarks_lose_the_face(save, parts, layout):
     assert_takes(clips, [BODY_AND_HANDS[:, : len(found.joints)]])
 
 
+def test_a_layout_that_was_made_of_the_same_titles_keeps_all_its_joints(save):
+    names = ['nose', 'rwrist', 'face_0', *(f'left_hand_{at}' for at in range(21))]
+    layout = Layout(names[::-1], [0] * 24, dims=2, name='named in the file')
+    poses = take(0, 24)
+
+    path = save(frame(poses, [f'{name}_{axis}' for name in names for axis in 'xy']))
+
+    assert_takes(read(path, layout), [poses[:, ::-1]])
+
+
 def test_untitled_holistic_rows_have_a_visibility_for_the_body_alone(save):
     body = np.dstack([HOLISTIC['pose'], np.full((T, 33), 0.9)])
     rows = np.hstack([part.reshape(T, -1) for part in (body, *list(HOLISTIC.values())[1:])])

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from mmossar.poses.arrays import layout_of_keys
 from mmossar.poses.landmarks import FACES, HAND, layout_by_count, mediapipe_layout
 from mmossar.skeleton import Layout
-from mmossar.skeleton.names import known_name, layout_of_names
+from mmossar.skeleton.names import FROM_FILE, known_name, layout_of_names, plain_name
 
 PARTS = re.compile(
     r'(?:(?P<left>(?:left|l)_?hand|hand_(?:left|l)|lh|(?:left|l)(?=_\d))'
@@ -26,6 +26,9 @@ def arrange(
     Args:
         verbatim: Whether names that differ in their number alone are names all the same.
     """
+    own = {plain_name(name): at for at, name in enumerate(names)}
+    if expected and expected.name == FROM_FILE and own.keys() == {*expected.joints}:
+        return None, [own[joint] for joint in expected.joints]  # It keeps all, the face too.
     parts: dict[str | None, dict[str, int]] = collections.defaultdict(dict)
     for at, name in enumerate(names):
         found = PARTS.match(name)
@@ -43,8 +46,8 @@ def arrange(
     joints = layout.joints if layout else [names[at] for at in order]
     for side in ('left', 'right'):
         order += _arrange(hands[side], dims, None)[1] if side in hands else [-1] * HAND
-    layout, own = layout_of_names((*joints, *mediapipe_layout(2 * HAND, dims).joints), dims)
-    return layout, [order[at] for at in own]
+    layout, indices = layout_of_names((*joints, *mediapipe_layout(2 * HAND, dims).joints), dims)
+    return layout, [order[at] for at in indices]
 
 
 def _arrange(
