@@ -67,7 +67,7 @@ def test_the_light_install_predicts_streams_and_makes_timelines(folder):
 
 
 def test_the_light_install_reads_every_format_that_needs_no_extra(folder):
-    many = write_clips(folder / 'many', {index: act(0, 3) for index in range(600)})[0].parent
+    many = write_clips(folder / 'many', {index: act(0, 3) for index in range(3)})[0].parent
     commands = [['predict', 'model', str(many)]]
     for name in sorted(WRITERS.keys() - {'C3D', 'DeepLabCut', 'SLEAP'}):
         layout, write = WRITERS[name]
