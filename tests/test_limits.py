@@ -368,3 +368,19 @@ def test_a_torch_file_over_the_limit_is_not_read(tmp_path):
 
     with pytest.raises(InputError, match='over the limit'):
         load_tensors(tmp_path / 'a.pth', 'a.pth')
+
+
+@pytest.mark.parametrize('bug', [AttributeError, IndexError, KeyError, RuntimeError, TypeError])
+def test_a_bug_is_not_taken_for_a_damaged_file(bug, tmp_path, monkeypatch):
+    def faulty(*_):
+        raise bug
+
+    make_model().save(tmp_path / 'model')
+    np.save(tmp_path / 'clip.npy', POSE)
+    monkeypatch.setattr('mmossar.runtime.archive.parse', faulty)
+    monkeypatch.setattr('mmossar.formats.readers.npy.NumPy.read', faulty)
+
+    with pytest.raises(bug):
+        mmossar.load(tmp_path / 'model')
+    with pytest.raises(bug):
+        list(read_clips(tmp_path / 'clip.npy', layout=Layout.of('coco17')))

@@ -143,7 +143,7 @@ class Results:
             if (version := index['mmossar_results']) == VERSION:
                 rows = msgspec.convert(index['cells'], list[_Row])
                 return {row['cell']: row['keys'] for row in rows}
-        except (*MALFORMED, msgspec.ValidationError) as error:
+        except MALFORMED as error:
             raise InputError(
                 f'{path} is not a benchmark index ({error}). '
                 'Move it away and run `mmossar benchmark` again; finished results are kept.'
@@ -188,7 +188,7 @@ def _read(kind: type, path: Path) -> Any:
                 for name in archive.namelist()
             }
         return msgspec.convert({name: _value(array) for name, array in arrays.items()}, kind)
-    except (*MALFORMED, msgspec.ValidationError) as error:
+    except MALFORMED as error:
         raise InputError(
             f'{path} is damaged ({str(error).partition(". ")[0]}). '
             'Delete it and run `mmossar benchmark` again.'

@@ -137,6 +137,4 @@ def explained(reader: Reader | None, file: File) -> Iterator[None]:
 def _cause(file: File, error: Exception) -> str:
     if not file.size:
         return 'it is empty'
-    if isinstance(error, KeyError):
-        return f'it has no {error}'
     return str(error).rstrip('.')[:300] or type(error).__name__

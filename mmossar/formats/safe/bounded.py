@@ -1,9 +1,9 @@
 """Open zip archives, arrays, pickles and JSON without trusting a size that they declare."""
 
+import csv
 import io
 import json
 import math
-import pickle
 import struct
 import sys
 import tokenize
@@ -27,11 +27,11 @@ UNREADABLE_FLAGS = 0x61  # of a zip's member: encrypted, a patch, strongly encry
 OBJECT = 64  # bytes that any unpickled object counts for
 MAX_HEADER = 2**12  # bytes of an .npy file
 
-# What parsers and their libraries raise on bytes that are not their format.
+# What parsers raise on bytes that are not their format: on a number too large for its type, and
+# on nesting too deep, among others. Any other exception is a bug, and keeps its traceback.
 MALFORMED = (
-    *(ArithmeticError, AttributeError, EOFError, LookupError, MemoryError, RuntimeError),
-    *(SystemError, TypeError, ValueError),
-    *(pickle.UnpicklingError, struct.error, zipfile.BadZipFile, zlib.error),
+    *(EOFError, OverflowError, RecursionError, ValueError),
+    *(csv.Error, msgspec.DecodeError, struct.error, zipfile.BadZipFile, zlib.error),
 )
 
 
