@@ -1,4 +1,4 @@
-"""The light install predicts with four libraries, and says what any other work needs."""
+"""The light install predicts with three libraries, and says what any other work needs."""
 
 import json
 import pkgutil
@@ -69,7 +69,7 @@ def test_the_light_install_predicts_streams_and_makes_timelines(folder):
 def test_the_light_install_reads_every_format_that_needs_no_extra(folder):
     many = write_clips(folder / 'many', {index: act(0, 3) for index in range(3)})[0].parent
     commands = [['predict', 'model', str(many)]]
-    for name in sorted(WRITERS.keys() - {'C3D', 'DeepLabCut', 'SLEAP'}):
+    for name in sorted(WRITERS.keys() - {'C3D', 'DeepLabCut', 'Parquet', 'SLEAP'}):
         layout, write = WRITERS[name]
         make_model(layout=layout, coords=Layout.of(layout).dims or 2).save(folder / f'{name}.model')
         path = write(folder / name / 'clip', by_frame(keypoints(layout)))

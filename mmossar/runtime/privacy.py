@@ -9,6 +9,7 @@ from typing import Any
 # Any other reason is free text of a reader or of the user, which may name somebody.
 REASONS = {
     'a copy of an earlier clip',
+    'it has boxes but no keypoints; run a pose model, whose name ends in -pose',
     'it has no frames',
     'it has no label',
     'nobody is seen',
