@@ -11,7 +11,8 @@ from mmossar.utils.errors import InputError
 from mmossar.utils.registry import READERS
 from mmossar.utils.text import natural_order
 
-POSE_SUFFIXES = ('.csv', '.tsv', '.json', '.parquet')
+WORKBOOKS = ('.xlsx', '.xls', '.ods')
+POSE_SUFFIXES = ('.csv', '.tsv', '.json', '.parquet', *WORKBOOKS)
 
 
 def readers(hints: Hints) -> list[Reader]:
@@ -22,10 +23,14 @@ def readers(hints: Hints) -> list[Reader]:
 
 
 def readable(source: str | Path) -> list[File]:
-    """The zip archives at ``source``, and the files there whose names some reader knows."""
+    """The zip archives and workbooks at ``source``, and the files there whose names some reader knows."""
     patterns = (f'(?:{reader.pattern})' for reader in readers(Hints()))
     known = re.compile('|'.join(patterns), re.IGNORECASE)
-    return [file for file in walk(source) if is_zip(file) or known.fullmatch(file.name)]
+    return [
+        file
+        for file in walk(source)
+        if is_zip(file) or known.fullmatch(file.name) or file.name.lower().endswith(WORKBOOKS)
+    ]
 
 
 class Found(NamedTuple):
@@ -49,7 +54,7 @@ def find_files(sources: Sequence[str | Path], hints: Hints) -> Found:
                 f'{source}: no file of a known format. Give a file, a folder or a zip archive '
                 f'with names such as {", ".join(reader.example for reader in every)}; a CSV file '
                 'needs x and y columns for each joint, or a file and a label column. '
-                'Unpack any other kind of archive first.'
+                'Save a workbook as CSV, and unpack any other kind of archive first.'
             )
         for reader, file in zip(takers, files):
             found.setdefault(reader, []).append(file)

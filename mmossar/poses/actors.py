@@ -31,7 +31,7 @@ def trusted(
     """
     poses = zero_missing(keypoints)
     if confidences is not None:
-        doubtful = confidences.astype(np.float32) < np.float32(MIN_CONFIDENCE)
+        doubtful = confidences < MIN_CONFIDENCE
         poses = np.where(doubtful[..., None], 0, poses)
     poses = drop_outliers(poses) if outliers else poses
     if keypoints.dtype != np.float32 and far_pose(poses) is not None:

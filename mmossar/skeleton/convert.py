@@ -17,6 +17,7 @@ STAND_INS = [
     ('spine', 'neck', 'pelvis'),
     ('head', 'left_ear', 'right_ear'),
     ('head', 'nose'),
+    ('head', 'left_fhd', 'right_fhd', 'left_bhd', 'right_bhd'),  # Plug-in Gait's markers
     ('upper_neck', 'neck', 'head'),
     *(
         tuple(f'{side}_{part}' for part in rule)
