@@ -23,7 +23,7 @@ def readers(hints: Hints) -> list[Reader]:
 
 
 def readable(source: str | Path) -> list[File]:
-    """The zip archives and workbooks at ``source``, and the files there whose names some reader knows."""
+    """The zip archives and workbooks at ``source``, and the files whose names a reader knows."""
     patterns = (f'(?:{reader.pattern})' for reader in readers(Hints()))
     known = re.compile('|'.join(patterns), re.IGNORECASE)
     return [
