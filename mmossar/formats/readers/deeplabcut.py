@@ -10,7 +10,7 @@ import numpy as np
 
 from mmossar.formats.reader import PoseReader
 from mmossar.formats.safe import unpickle
-from mmossar.formats.safe.hdf5 import mentions, read_hdf5
+from mmossar.formats.safe.hdf5 import mentions, read_hdf5, untyped_content
 from mmossar.formats.sources import File
 from mmossar.poses.clip import check_size
 from mmossar.poses.recording import Recording
@@ -34,6 +34,10 @@ class DeepLabCut(PoseReader):
         return super().takes(file) and mentions(file, b'bodyparts', self.max_bytes)
 
     def read(self, file: File) -> Iterator[Recording]:
+        with untyped_content():
+            yield from self._recordings(file)
+
+    def _recordings(self, file: File) -> Iterator[Recording]:
         index, columns = _data_frame(read_hdf5(file, PARTS))
         own = {(key[-3] if key[3:] else '', *key[-2:]): values for key, values in columns.items()}
         if len(own) < len(columns):

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from mmossar.formats.reader import PoseReader
-from mmossar.formats.safe.hdf5 import mentions, read_hdf5
+from mmossar.formats.safe.hdf5 import mentions, read_hdf5, untyped_content
 from mmossar.formats.sources import File
 from mmossar.poses.clip import check_size
 from mmossar.poses.recording import PIECE, Recording
@@ -34,10 +34,11 @@ class SLEAP(PoseReader):
         return named or (super().takes(file) and mentions(file, b'track_occupancy', self.max_bytes))
 
     def read(self, file: File) -> Iterator[Recording]:
-        if file.name.lower().endswith('.slp'):
-            yield from _project(file.title, read_hdf5(file, PROJECT))
-        else:
-            yield _analysis(file.title, read_hdf5(file, ANALYSIS))
+        with untyped_content():
+            if file.name.lower().endswith('.slp'):
+                yield from _project(file.title, read_hdf5(file, PROJECT))
+            else:
+                yield _analysis(file.title, read_hdf5(file, ANALYSIS))
 
 
 def _analysis(name: str, parts: dict[str, Any]) -> Recording:

@@ -7,6 +7,7 @@ import pickle
 import subprocess
 import sys
 import threading
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -54,6 +55,20 @@ def read_hdf5(file: File, pattern: str) -> dict[str, Any]:
     if isinstance(answer, str):
         raise ValueError(answer)
     return answer
+
+
+@contextlib.contextmanager
+def untyped_content() -> Iterator[None]:
+    """Raise ``ValueError`` where a file lacks a dataset or a field, or has one of another type.
+
+    No schema describes HDF5's arrays of records, so these are found only as they are used.
+    """
+    try:
+        yield
+    except KeyError as error:
+        raise ValueError(f'it has no {error}') from error
+    except (AttributeError, IndexError, TypeError) as error:
+        raise ValueError(f'its content has another structure ({error})') from error
 
 
 def _start() -> subprocess.Popen:
