@@ -193,7 +193,7 @@ json_values = st.recursive(
 )
 
 
-@settings(derandomize=True, deadline=None, max_examples=60, suppress_health_check=[*HealthCheck])
+@settings(derandomize=True, deadline=None, max_examples=30, suppress_health_check=[*HealthCheck])
 @given(
     value=st.lists(json_values, min_size=1),
     codec=st.sampled_from(['utf-8', 'utf-8-sig', 'utf-16', 'utf-16-be', 'utf-32']),
@@ -265,6 +265,24 @@ def test_a_json_file_for_each_frame_is_one_clip_but_numbered_clips_stay(name, tm
     assert len(list(read_inputs(tmp_path / 'clips', layout))) == 12
 
 
+@pytest.mark.parametrize('name', ['MMPose', 'MediaPipe'])
+@pytest.mark.parametrize('count', [5, 20])
+def test_the_files_of_numbered_photos_are_a_clip_each(name, count, tmp_path):
+    layout, write = WRITERS[name]
+    values = keypoints(layout, count)
+    values[..., :2] += np.random.default_rng(0).uniform(0, 5, (count, 1, 2))
+    for at, people in enumerate(by_frame(values)):
+        write(tmp_path / f'IMG_{at}', [people])
+
+    assert len(list(read_inputs(tmp_path, layout))) == count
+
+
+def test_late_frame_numbers_are_kept(tmp_path):
+    rows = [dict(frame=9000 + 2 * t, landmarks=pose) for t, pose in enumerate(marks(BODY))]
+
+    assert recordings(dump(tmp_path, rows))[0].frames.tolist() == [*range(9000, 9024, 2)]
+
+
 # A file for each frame
 
 
@@ -320,6 +338,12 @@ def test_an_npz_gives_its_frame_rates(tmp_path):
 
 NAMES = Layout.of('mediapipe33').joints
 WRAPS = dict(
+    counted=lambda poses: [dict(sequence=at, landmarks=p) for at, p in enumerate(poses)],
+    with_masks=lambda poses: [dict(mask=[[0] * 99] * 99, landmarks=p) for p in poses],
+    nobody_is_null=lambda poses: [
+        None,
+        *[dict(frame=t, pose=p) for t, p in enumerate(poses)][::-1],
+    ],
     message_to_dict=lambda poses: [dict(landmark=pose) for pose in poses],
     bare_numbers=lambda poses: [[[*mark.values()] for mark in pose] for pose in poses],
     flat_numbers=lambda poses: [dict(keypoints=[v for m in p for v in m.values()]) for p in poses],

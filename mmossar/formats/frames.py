@@ -45,10 +45,15 @@ class Frame(NamedTuple):
 
 
 class FrameReader(PoseReader):
-    """A pose tool's output. A subclass writes ``frames``."""
+    """A pose tool's output. A subclass writes ``frames``.
+
+    Attributes:
+        for_images: Whether the tool saves a video in one file, so that one of a frame is a photo's.
+    """
 
     pattern = r'.*\.(?:json|jsonl|ndjson)'
     max_bytes = 2**35
+    for_images = False
 
     def frames(self, file: File) -> Iterator[Frame]:
         """Yield the frames of one file. Raise ``ValueError`` if it is malformed."""
@@ -73,7 +78,7 @@ class FrameReader(PoseReader):
         return as_expected(piece, self.layout)
 
     def gather(self, files: Sequence[File]) -> list[File]:
-        return gather_takes(files, self.first_pose)
+        return gather_takes(files, self.first_pose, for_images=self.for_images)
 
     def first_pose(self, file: File) -> np.ndarray | None:
         """The pose that a file of one frame begins with. For a clip of its own, None."""

@@ -6,15 +6,16 @@ from typing import Any
 
 import numpy as np
 
+from mmossar.formats.motion import unrelated
 from mmossar.formats.sources import File
 from mmossar.poses.clip import MAX_FRAMES
-from mmossar.poses.motion import SAMPLE, unrelated
 from mmossar.utils.text import natural_order
 
 MAX_GAP = 100  # mean step between numbers that still count frames
 DIGITS, SUFFIX = re.compile(r'(\d+)'), re.compile(r'\.[A-Za-z]\w*$')
 FRAME_NUMBER = re.compile(r'(?:frame[-_ ]?\d+|(?<!\d)\d{12})$', re.IGNORECASE)
 CAMERA_NUMBER = re.compile(r'(?:cam|camera|view|_keypoints)[-_ ]?\d+$', re.IGNORECASE)
+SAMPLE = 32  # files of a run whose poses tell frames from photos
 PROBES = 4  # files of a run that show whether each is one frame
 
 
@@ -90,7 +91,10 @@ def numbered_runs(files: Iterable[File]) -> Iterator[File]:
 
 
 def gather_takes(
-    files: Iterable[File], pose_of: Callable[[File], np.ndarray | None], fewest: int = 2
+    files: Iterable[File],
+    pose_of: Callable[[File], np.ndarray | None],
+    fewest: int = 2,
+    for_images: bool = False,
 ) -> list[File]:
     """Join numbered files that each hold one frame. Photos in class folders stay apart.
 
@@ -98,18 +102,15 @@ def gather_takes(
         pose_of: A file's first pose [V, C], which is empty for nobody, or None if the file holds
             more than a frame.
         fewest: How many files make a take.
+        for_images: Whether a file of one frame is usually a photo's, in whatever folder.
     """
     runs = list(numbered_runs(files))
     classes = len({run.folders for run in runs if len(run.folders) == 2}) > 1
     gathered: list[File] = []
     for run in runs:
-        poses = []
-        for part in run.parts[:: len(run.parts) // PROBES + 1] if run.parts[fewest - 1 :] else ():
-            poses.append(pose_of(part))
-            if poses[-1] is None:
-                break
-        joined = bool(poses) and poses[-1] is not None
-        if joined and classes and len(run.folders) == 2:
+        probes = run.parts[:: len(run.parts) // PROBES + 1]
+        joined = len(run.parts) >= fewest and all(pose_of(part) is not None for part in probes)
+        if joined and (for_images or (classes and len(run.folders) == 2)):
             joined = not unrelated([pose_of(part) for part in run.parts[:SAMPLE]])
         gathered += [run] if joined else run.parts
     return gathered

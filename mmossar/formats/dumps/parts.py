@@ -18,7 +18,7 @@ from mmossar.skeleton.names import spaced
 ROLES = dict(
     frame=r'frame( (id|idx|index|no|num|number))?',
     time=r'(frame )?(time ?(stamp)?s?|ts?)( (s|secs?|seconds|ms|msec|millis|us|ns))?',
-    track=r'(track|person|pose|body)( (id|idx|index))?',
+    track=r'track|person|(track|person|pose|body) (id|idx|index)',
     side=r'(multi )?(handedness(es)?|hand( (label|type|side))?|side)',
     label=r'(label|class|action|activity|gesture|sign|gloss)( name)?',
     group=r'(group|subject|participant|signer)( (id|name))?',

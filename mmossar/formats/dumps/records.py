@@ -20,9 +20,9 @@ from mmossar.formats.dumps.parts import (
 )
 from mmossar.formats.frames import ahead
 from mmossar.formats.json_stream import MAX_KEYS, Large, is_object, items
+from mmossar.formats.motion import in_motion
 from mmossar.formats.reader import Columns
 from mmossar.poses.landmarks import HAND
-from mmossar.poses.motion import in_motion
 
 FEW, MANY = 4, 16  # up to FEW poses in a frame's list are people, and more than MANY are not
 WRAPPERS = re.compile('(frame|data|result|sequence|sample|take|clip|video|train|test|val)s?')
@@ -73,7 +73,8 @@ class Walker:
             if len(first) <= MAX_KEYS and 2 * sum(map(_is_numbered, first)) <= len(first):
                 yield from self._described(dict(first), words, context, path)
                 return
-        for index, (key, child) in enumerate(entries):
+        for index, (key, value) in enumerate(entries):
+            child = _opened(value)
             if (parts := self._frame(child, words)) is None:
                 yield from self.records(child, words, _labelled(context, key), (*path, key))
                 continue
@@ -172,8 +173,10 @@ class Walker:
     def _parts(self, node: Any, words: str) -> list[Part]:
         if not isinstance(node, dict | list | Large) or not node or is_face(words):
             return []
-        if isinstance(node, Large) or is_table(node):
+        if is_table(node) or (isinstance(node, Large) and has_pose(node, words)):
             raise _SeveralFramesError
+        if isinstance(node, Large):
+            return []
         if part := as_part(node, words):
             return [part._replace(side=side_of(words)) if len(part.values) == HAND else part]
         return self._listed(node, words) if isinstance(node, list) else self._keyed(node, words)
@@ -217,6 +220,14 @@ class Walker:
                     part = part._replace(track=track)
                 told.append(part)
         return told
+
+
+def _opened(node: Any) -> Any:
+    """An object as a dict, unless it is a collection. A frame may be large for its image alone."""
+    if isinstance(node, Large) and is_object(node):
+        first = ahead(items(node), MAX_KEYS + 1)[0]
+        return dict(first) if len(first) <= MAX_KEYS else node
+    return node
 
 
 def _labelled(context: Mapping[str, Any], key: Any) -> Mapping[str, Any]:

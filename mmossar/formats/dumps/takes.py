@@ -12,15 +12,17 @@ import numpy as np
 from mmossar.formats.dumps.poses import Poses
 from mmossar.formats.dumps.records import Record
 from mmossar.formats.frames import Frame, ahead, rate
+from mmossar.formats.motion import unrelated
 from mmossar.formats.numbering import counts_frames, frame_keys
-from mmossar.poses.motion import unrelated
+from mmossar.formats.tables.frames import RATES, UNITS
+from mmossar.poses.clip import MAX_FRAMES
 from mmossar.poses.recording import PIECE
 
-UNITS = dict(s=1, sec=1, secs=1, seconds=1, ms=1e-3, msec=1e-3, millis=1e-3, us=1e-6, ns=1e-9)
-SLOWEST = 2  # seconds between frames; a longer step is in a smaller unit
 LOOK = 16  # records that show whether a fall in their numbers begins a take
 IMAGE = re.compile(r'\.(jpe?g|png|bmp|webp)$', re.IGNORECASE)
-PHOTOS = 'Images whose poses do not follow from one another are a clip each.'
+TAKES = 'A JSON file holds several takes, which are a clip each.'
+LABELS = 'Labels are read from the JSON files. If they are none, give --columns ignore=KEY.'
+PHOTOS = 'Records whose poses do not follow from one another are a clip each.'
 
 
 def frames_of(records: Iterable[Record], poses: Poses) -> Iterator[Frame]:
@@ -32,13 +34,17 @@ def _takes(records: Iterable[Record]) -> Iterator[tuple[str, Record]]:
     """Name each record's take: its list, until its label or clip changes or its numbers restart."""
     records = iter(records)
     queue = collections.deque(itertools.islice(records, LOOK))
+    # A key such as "sequence" that changes with every pose of a motion counts frames.
+    clips = {(record.path, record.facts.get('clip')) for record in queue}
+    counter = len(clips) == len(queue) > 2 and not _unrelated(queue)
+    roles = ('label', 'group') if counter else ('label', 'group', 'clip')
     counts: collections.Counter[tuple] = collections.Counter()
     identity, last, rising, seen = None, None, True, set[tuple]()
     while queue:
         record = queue.popleft()
         queue.extend(itertools.islice(records, 1))
         facts, order = record.facts, _order(record)
-        own = record.path, *map(facts.get, ('label', 'group', 'clip'))
+        own = record.path, *map(facts.get, roles)
         if identity and own[0] == identity[0] and not record.parts and not any(own[1:]):
             own = identity  # A frame of nobody need not repeat the label.
         falls = order is not None and last is not None and order < last
@@ -77,61 +83,73 @@ def _frames(take: str, records: Iterator[Record], poses: Poses) -> Iterator[Fram
     """One take's frames, with their numbers and times."""
     first, records = ahead(records)
     facts = _facts({**first[0].context, **first[0].facts})
-    seconds = _unit(first)
+    facts['notes'] = [TAKES] * bool(take) + [LABELS] * (facts['label'] is not None)
+    unit = _unit(first)
     if _are_photos(first):
         for index, record in enumerate(records):
-            for frame in poses.frames([[record]], {**facts, 'notes': [PHOTOS]}):
-                yield frame._replace(take=f'{take}[{record.facts.get("image", index)}]')
+            for frame in poses.frames([[record]], {**facts, 'notes': [*facts['notes'], PHOTOS]}):
+                yield frame._replace(take=f'{take}[{index}]')
         return
-    runs = itertools.groupby(_keyed(first, records, bool(take), seconds), lambda pair: pair[0])
+    runs = itertools.groupby(_keyed(first, records, bool(take)), lambda pair: pair[0])
     groups = ((key, [pair[1] for pair in itertools.islice(run, PIECE)]) for key, run in runs)
     while batch := list(itertools.islice(groups, PIECE)):
         for (key, own), frame in zip(batch, poses.frames([own for _, own in batch], facts)):
             time = own[0].facts.get('time')
-            time = time * seconds if seconds and isinstance(time, int | float) else None
+            time = time / unit if unit and isinstance(time, int | float) else None
             yield frame._replace(key=key, time=time, take=take)
 
 
 def _keyed(
-    first: list[Record], records: Iterator[Record], later: bool, seconds: float | None
+    first: list[Record], records: Iterator[Record], later: bool
 ) -> Iterator[tuple[Any, Record]]:
     """Each record's frame number or, if the records have none, what sorts them."""
-    role = next((r for r in ('frame', 'name') if all(r in each.facts for each in first)), None)
-    values = [record.facts[role] for record in first] if role else []
-    if any(isinstance(value, str) for value in values):
-        key_of = frame_keys(values)
-    elif values:
-        # A take that follows another in one list may go on counting.
-        origin = min(values) if later and min(values) > len(values) / 2 else 0
-        counted = counts_frames([value - origin for value in values])
-        key_of = (lambda value: int(value - origin)) if counted else float
+    shown = [record for record in first if record.parts] or first
+    role = next((r for r in ('frame', 'name') if all(r in each.facts for each in shown)), None)
+    if not role:
+        yield from _counted(records, timed=_unit(first) is not None)
+        return
+    values = [record.facts[role] for record in first if role in record.facts]
+    named = any(isinstance(value, str) for value in values)
+    key_of = frame_keys(values) if named else float
+    if (
+        not named
+        and 0 <= (low := min(values)) < MAX_FRAMES
+        and counts_frames([v - low for v in values])
+    ):
+        # A take that follows another in its file may go on counting.
+        origin = low if later and low > 1 else 0
+        key_of = lambda value: int(value - origin)  # noqa: E731
+    for record in records:
+        if (value := record.facts.get(role)) is not None and (named or not isinstance(value, str)):
+            yield key_of(value), record
+        elif record.parts:
+            raise ValueError('only some of its frames are numbered')
+
+
+def _counted(records: Iterator[Record], timed: bool) -> Iterator[tuple[Any, Record]]:
+    """Records of one time that are of different people or hands make one frame."""
     index, last, who = -1, None, set[Hashable]()
     for record in records:
-        if role:
-            if type(value := record.facts.get(role)) not in {type(values[0]), type(values[-1])}:
-                raise ValueError('only some of its frames are numbered')
-            yield key_of(value), record
-            continue
-        # Rows of one time that are of different people or hands make one frame.
         time = _order(record)
         if time is None or time != last or _who(record) in who:
             index, who = index + 1, set()
         who.add(_who(record))
-        last = time
-        yield (time or 0, index) if seconds else index, record
+        last = last if time is None else time
+        yield (last or 0, index) if timed else index, record
 
 
 def _unit(records: Sequence[Record]) -> float | None:
-    """The seconds in one unit of the records' times, or None if they are no times."""
+    """How many of the records' units of time make a second, if they have times."""
     times = [record.facts.get('time') for record in records]
     if not all(isinstance(time, int | float) and math.isfinite(time) for time in times):
         return None
     steps = np.diff(np.unique(np.array(times, np.float64)))
     step = float(np.median(steps)) if len(steps) else 1
-    if step == 1:  # MediaPipe asks for rising timestamps, and a counter will do.
+    # MediaPipe asks only that timestamps rise, so its users may count frames in them.
+    if step == 1:
         return None
-    likely = next((unit for unit in (1, 1e-3, 1e-6) if step * unit < SLOWEST), 1e-9)
-    return UNITS.get(records[0].facts['unit'], likely)
+    likely = (unit for unit, (least, most) in RATES.items() if least <= unit / step <= most)
+    return UNITS.get(records[0].facts['unit']) or next(likely, None)
 
 
 def _facts(said: dict[str, Any]) -> dict[str, Any]:
@@ -141,7 +159,14 @@ def _facts(said: dict[str, Any]) -> dict[str, Any]:
 
 
 def _are_photos(records: Sequence[Record]) -> bool:
-    names = [str(record.facts.get('image', record.facts.get('name'))) for record in records]
-    if 'frame' in records[0].facts or not all(map(IMAGE.search, names)):
-        return False
+    facts = records[0].facts
+    named = IMAGE.search(str(facts.get('image', facts.get('name'))))
+    return (
+        not facts.keys() & {'frame', 'time'}
+        and bool(named or 'label' in facts)
+        and _unrelated(records)
+    )
+
+
+def _unrelated(records: Iterable[Record]) -> bool:
     return unrelated([record.parts[0].values for record in records if record.parts])

@@ -41,6 +41,7 @@ class MediaPipe(FrameReader):
     """
 
     example = 'landmarks.json'
+    for_images = True
     joints = 0
 
     def takes(self, file: File) -> bool:

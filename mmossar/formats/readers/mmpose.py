@@ -51,6 +51,7 @@ class MMPose(FrameReader):
     """MMPose's JSON predictions."""
 
     example = 'results_clip.json'
+    for_images = True
 
     def takes(self, file: File) -> bool:
         keys = '"(meta_info|instance_info|instances|keypoint_scores)"'

@@ -13,10 +13,10 @@ import numpy as np
 from mmossar.formats.dumps.parts import role_of
 from mmossar.formats.frames import Frame, FrameReader, ahead, floats, rate, scored
 from mmossar.formats.json_stream import MAX_KEYS, Large, is_object, items, load, whole
+from mmossar.formats.motion import in_motion
 from mmossar.formats.numbering import frame_keys
 from mmossar.formats.sources import File
 from mmossar.poses.landmarks import HAND
-from mmossar.poses.motion import in_motion
 from mmossar.utils.errors import InputError
 from mmossar.utils.registry import READERS
 
