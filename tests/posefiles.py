@@ -24,7 +24,7 @@ def holistic(frames=12, label=0):
 
     def part(joints, centre, size, visibility=0):
         points = centre + size * (
-            rng.uniform(-1, 1, (joints, 3)) + rng.normal(0, 0.05, (frames, joints, 3))
+            rng.uniform(-1, 1, (joints, 3)) + rng.normal(0, 0.01, (frames, joints, 3)).cumsum(0)
         )
         return np.float32(np.concatenate([points, np.full((frames, joints, 1), visibility)], -1))
 

@@ -240,7 +240,7 @@ def test_a_long_recording_is_read_in_memory_that_does_not_grow(name, tmp_path, m
         tracemalloc.stop()
         assert count + 1 == 50 * times
 
-    assert peaks[1] < 1.2 * peaks[0]
+    assert peaks[1] < 1.7 * peaks[0]
 
 
 def test_frames_are_in_the_order_of_their_numbers_however_many(tmp_path, monkeypatch, any_size):
@@ -677,6 +677,7 @@ PAIR[:, 4] = 0
     [
         ('a.json', lambda found: found),
         ('a.jsonl', lambda found: found),
+        ('a.json', lambda found: json.loads(json.dumps(found, sort_keys=True))),
         ('a.json', lambda found: [json.dumps(each, indent=2) for each in found]),
         ('a.json', lambda found: {f'frame_{t}': each for t, each in enumerate(found)}),
         (

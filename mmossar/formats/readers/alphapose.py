@@ -54,8 +54,8 @@ class AlphaPose(FrameReader):
                 head == '[]' and not re.search(r'\d', file.name)
             )
         if re.match(r'\[\s*\{|\{\s*"image_id"', head) and '"image_id"' in head:
-            return bool(re.search(r'"keypoints"\s*:\s*\[\s*[-\dNIn]', head))
-        flat = re.search(r'"(keypoints|pose_keypoints_2d|joints)"\s*:\s*\[\s*[-\dNIn]', head)
+            return bool(re.search(r'"keypoints"\s*:\s*\[\s*[-\dNIn"]', head))
+        flat = re.search(r'"(keypoints|pose_keypoints_2d|joints)"\s*:\s*\[\s*[-\dNIn"]', head)
         return bool(ONE_IMAGE.search(head) or (flat and BY_IMAGE.match(head)))
 
     def gather(self, files: Sequence[File]) -> list[File]:
@@ -94,9 +94,9 @@ class AlphaPose(FrameReader):
 def _image(key: Any, entry: Any, by_image: bool) -> tuple[Any, list[_Person]]:
     """An image's name, and the people that one entry of the file has for it."""
     if not by_image:
-        person = msgspec.convert(entry, _Person)
+        person = msgspec.convert(entry, _Person, strict=False)
         if person.image_id is None:
             raise ValueError('a detection has no image_id')
         return person.image_id, [person]
-    image = msgspec.convert(entry, _Image | list[_Person])
+    image = msgspec.convert(entry, _Image | list[_Person], strict=False)
     return key, image if isinstance(image, list) else image.people + image.bodies

@@ -24,7 +24,7 @@ from mmossar.utils.registry import READERS
 MARK = re.compile(r'"x"\s*:\s*[^\s[{]')
 NUMBERS = re.compile(
     r'^\W?\[(\s*(\[\s*\]|null)\s*,)*(\s*\[){2,3}\s*-?\d+\.|'
-    r'(landmarks?|keypoints)"\s*:(\s*\[|\s*\{\s*"(?!x")[^"]*"\s*:){1,4}\s*-?\d+\.',
+    r'(landmarks?|keypoints)"\s*:(\s*\[|\s*\{\s*"(?!(x|y|visible)")[^"]*"\s*:){1,4}\s*-?\d+\.',
     re.IGNORECASE,
 )
 HAND_WORDS = ('hand', 'Hand', '"left"', '"Left"', '"right"', '"Right"')

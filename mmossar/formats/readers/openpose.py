@@ -70,7 +70,7 @@ class OpenPose(FrameReader):
 
     def frames(self, file: File) -> Iterator[Frame]:
         poses, ids, notes, warnings = [], [], [], []
-        for person in msgspec.convert(whole(load(file)), _File).people:
+        for person in msgspec.convert(whole(load(file)), _File, strict=False).people:
             pose = joints(person.pose_keypoints_2d or person.pose_keypoints, 3)
             hands = person.hand_left_keypoints_2d, person.hand_right_keypoints_2d
             if person.pose_keypoints_3d and self.layout and self.layout.dims == 3:

@@ -54,10 +54,10 @@ class Ultralytics(FrameReader):
     def takes(self, file: File) -> bool:
         head = file.head() if super().takes(file) else ''
         if _is_text(file):
-            line = LINE.match(head.lstrip('\ufeff\r\n').partition('\n')[0].rstrip('\r'))
+            line = LINE.match(head.lstrip('\ufeff\r\n').replace('\r', '\n').partition('\n')[0])
             return bool(line and self._shape(len(line[1].split())))
         nobody = re.fullmatch(r'\s*\[[][",\s]*', head)
-        return bool(nobody or re.search(r'"box\\?"\s*:\s*\{(\s|\\n)*\\?"x1', head))
+        return bool(nobody or re.search(r'"box\\?"\s*:\s*\{(\s|\\n)*\\?"[xy][12]', head))
 
     def gather(self, files: Sequence[File]) -> list[File]:
         # Files of "[]" alone are not a take: they may be the empty frames of another tool's.
@@ -151,7 +151,7 @@ def _number(entry: dict) -> int | None:
 
 
 def _json_frame(key: Any, entry: Any, facts: dict[str, Any]) -> Frame:
-    detections = msgspec.convert(entry, list[_Detection])
+    detections = msgspec.convert(entry, list[_Detection], strict=False)
     people = [(each.keypoints, each.track_id) for each in detections if each.keypoints]
     if detections and not people:
         return Frame(key, facts=dict(skip=BOXES_ALONE))
