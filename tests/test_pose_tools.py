@@ -221,7 +221,15 @@ def test_json_read_a_value_at_a_time_is_what_was_written(
     assert json.dumps(json_stream.whole(json_stream.load(file))) == json.dumps(value)
 
 
-@pytest.mark.parametrize('name', TOOLS)
+def test_a_long_take_of_a_file_a_frame_comes_in_pieces(tmp_path, monkeypatch):
+    monkeypatch.setattr(frames, 'PIECE', 5)
+
+    found = recordings(write_openpose(tmp_path, by_frame(keypoints('body25'))))
+
+    assert [piece.frames.tolist() for piece in found] == [[*range(5)], [*range(5, 10)], [10, 11]]
+
+
+@pytest.mark.parametrize('name', [name for name in TOOLS if name != 'OpenPose'])
 def test_a_long_recording_is_read_in_memory_that_does_not_grow(name, tmp_path, monkeypatch):
     for module in (frames, takes):
         monkeypatch.setattr(module, 'PIECE', 32)
@@ -235,8 +243,7 @@ def test_a_long_recording_is_read_in_memory_that_does_not_grow(name, tmp_path, m
         tracemalloc.start()
         for count, frame in enumerate(read_frames(path, layout)):
             assert np.array_equal(frame, values[:, count % 50, :, :-1])
-        listing = 1000 * (count + 1) * path.is_dir()  # The names of a take's files are held.
-        peaks.append(tracemalloc.get_traced_memory()[1] - listing)
+        peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
         assert count + 1 == 50 * times
 
@@ -338,6 +345,7 @@ def test_an_npz_gives_its_frame_rates(tmp_path):
 
 NAMES = Layout.of('mediapipe33').joints
 WRAPS = dict(
+    by_pose_number=lambda poses: {f'pose_{at}': pose for at, pose in enumerate(poses)},
     counted=lambda poses: [dict(sequence=at, landmarks=p) for at, p in enumerate(poses)],
     with_masks=lambda poses: [dict(mask=[[0] * 99] * 99, landmarks=p) for p in poses],
     nobody_is_null=lambda poses: [
@@ -527,6 +535,26 @@ def test_several_takes_in_a_file_are_a_clip_each(tmp_path, form, any_size):
     assert_array_equal([clip.poses[0] for clip in clips], [BODY[..., :3], 2 * BODY[..., :3]])
     assert [len(clip.present) for clip in clips] == [12, 12]
     assert [c.label for c in clips] == (['wave', 'clap'] if 'wave' in str(content) else [None] * 2)
+
+
+def test_a_key_is_a_label_unless_it_only_names_landmarks(tmp_path):
+    take = marks(BODY[:3])
+
+    labelled = read_clips(dump(tmp_path, dict(hand_wave=[marks(BODY)], body_turn=[marks(BODY)])))
+    assert [clip.label for clip in labelled] == ['hand_wave', 'body_turn']
+    for content in (dict(pose_landmarks=take), dict(landmarks=take, smoothed_landmarks=take)):
+        (clip,) = read_clips(dump(tmp_path, content))
+        assert (clip.label, clip.poses.shape) == (None, (1, 3, 33, 3))
+
+
+def test_other_json_with_lists_of_numbers_is_skipped(tmp_path):
+    dump(tmp_path, marks(BODY), 'wave/a.json')
+    dump(tmp_path, [np.eye(3).tolist()], 'wave/camera.json')
+    dump(
+        tmp_path, dict(annotations=[dict(keypoints=COCO[0, 0].ravel().tolist())]), 'wave/coco.json'
+    )
+
+    assert [clip.skip for clip in read_labelled(tmp_path)[0]] == [None, *['not read as poses'] * 2]
 
 
 def test_the_user_can_name_the_keys(tmp_path):

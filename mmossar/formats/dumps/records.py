@@ -27,6 +27,8 @@ from mmossar.poses.landmarks import HAND
 FEW, MANY = 4, 16  # up to FEW poses in a frame's list are people, and more than MANY are not
 WRAPPERS = re.compile('(frame|data|result|sequence|sample|take|clip|video|train|test|val)s?')
 PEOPLE = re.compile('(pose|(multi )?hand)( world)? landmarks')  # MediaPipe's own lists of a frame
+# A key that names landmarks, and cannot be a label as "hand wave" is.
+COLUMN = re.compile(rf'((left|right|multi|world|image|2d|3d|\d+|{POSE_WORDS.pattern})s? ?)+')
 METADATA = re.compile('meta|info|video|size|resolution')
 
 
@@ -70,7 +72,7 @@ class Walker:
             entries = enumerate([node])
         elif is_object(node):
             first, entries = ahead(entries, MAX_KEYS + 1)
-            if len(first) <= MAX_KEYS and 2 * sum(map(_is_numbered, first)) <= len(first):
+            if len(first) <= MAX_KEYS and not _is_numbered(first):
                 yield from self._described(dict(first), words, context, path)
                 return
         for index, (key, value) in enumerate(entries):
@@ -97,7 +99,9 @@ class Walker:
             PEOPLE.fullmatch(own) or (not is_table(node[key]) and as_part(node[key], own))
             for key, own in keys.items()
         )
-        if keys and one and (parts := self._frame(node, words)) is not None:
+        parts = self._frame(node, words) if keys and one else None
+        # With no number, MediaPipe's own keys may also hold a few frames of one person.
+        if parts and ('frame' in facts or parts[0].side or not _follow(parts, fewest=2)):
             yield Record(parts, facts, context, path)
             return
         context, lists = (
@@ -108,7 +112,7 @@ class Walker:
             yield from (
                 Record([], {}, context, path) for key in lists[:1] for _ in items(node[key])
             )
-        elif all(POSE_WORDS.search(own) or own in ('left', 'right') for own in keys.values()):
+        elif any(map(COLUMN.fullmatch, keys.values())):
             beside = [key for key in lists if self.role(key) in ('time', 'frame', 'side', 'image')]
             titles = list(dict.fromkeys([*keys, *beside]))
             if titles[1:]:
@@ -117,9 +121,10 @@ class Walker:
                 yield from self.records(node[titles[0]], keys[titles[0]], context, path)
         else:
             chosen = [key for key in keys if not is_world(keys[key])] or list(keys)
+            labels = chosen[1:] and not any(WRAPPERS.fullmatch(key.lower()) for key in chosen)
             for key in chosen:
-                own = (_labelled(context, key), (*path, key)) if chosen[1:] else (context, path)
-                yield from self.records(node[key], words, *own)
+                own, below = _labelled(context, key) if labels else context, (*path, key)
+                yield from self.records(node[key], words, own, below if chosen[1:] else path)
 
     def _columns(
         self, columns: dict[str, Any], words: str, context: Mapping[str, Any], path: tuple
@@ -167,8 +172,7 @@ class Walker:
             parts = self._parts(node, words)
         except _SeveralFramesError:
             return None
-        alike = [part.values for part in parts if part.words == parts[0].words]
-        return None if len(alike) > FEW and in_motion(alike) else parts
+        return None if len(parts) > FEW and _follow(parts, fewest=FEW + 1) else parts
 
     def _parts(self, node: Any, words: str) -> list[Part]:
         if not isinstance(node, dict | list | Large) or not node or is_face(words):
@@ -222,6 +226,13 @@ class Walker:
         return told
 
 
+def _follow(parts: list[Part], fewest: int) -> bool:
+    """Whether a list has so many poses, and they follow from one another."""
+    first = min(parts, key=lambda part: is_world(part.words), default=None)
+    alike = [part for part in parts if first and part.words == first.words]
+    return len(alike) >= fewest and in_motion([part.values for part in alike])
+
+
 def _opened(node: Any) -> Any:
     """An object as a dict, unless it is a collection. A frame may be large for its image alone."""
     if isinstance(node, Large) and is_object(node):
@@ -236,7 +247,12 @@ def _labelled(context: Mapping[str, Any], key: Any) -> Mapping[str, Any]:
     return {**context, 'label': key} if plain and not WRAPPERS.fullmatch(key.lower()) else context
 
 
-def _is_numbered(entry: tuple[str, Any]) -> bool:
-    """Whether an object's key is the number of a frame or of a take."""
-    words = words_of(entry[0])
-    return bool(re.search(r'\d', words)) and not (POSE_WORDS.search(words) or is_world(words))
+def _is_numbered(entries: list[tuple[str, Any]]) -> bool:
+    """Whether most keys of an object number its frames or takes, and not its people."""
+    numbered = [(words_of(key), value) for key, value in entries if re.search(r'\d', key)]
+    many = len(numbered) > FEW
+    own = [
+        not COLUMN.fullmatch(key) or key.isdigit() or (many and as_part(value, key))
+        for key, value in numbered
+    ]
+    return 2 * sum(map(bool, own)) > len(entries)

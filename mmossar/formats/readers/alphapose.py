@@ -24,7 +24,9 @@ LAYOUTS = {
 HALPE_BODY, HALPE_FACE, HALPE = 26, 68, 136  # joints; the hands come last
 NO_FACE = "Halpe's face is left out."
 # How a file begins that has an entry for each image, and the file of one image.
-BY_IMAGE = re.compile(r'\{\s*"[^"]*"\s*:\s*(\{\s*"(version|people|bodies)"|\[\s*\{\s*"keypoints")')
+BY_IMAGE = re.compile(
+    r'\{\s*"(?=[^"]*[\d.])[^"]*"\s*:\s*(\{\s*"(version|people|bodies)"|\[\s*\{\s*"keypoints")'
+)
 ONE_IMAGE = re.compile(r'"version"\s*:\s*"AlphaPose')
 
 

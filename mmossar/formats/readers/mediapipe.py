@@ -48,7 +48,9 @@ class MediaPipe(FrameReader):
         head = file.head() if super().takes(file) else ''
         if len(MARK.findall(head)) > 2 or NO_LANDMARKS.search(head):
             return True
-        return '"people"' not in head and bool(NUMBERS.search(head))
+        # OpenPose's frames and COCO's annotations have lists of numbers too, as a matrix has a few.
+        others = '"people"' in head or '"annotations"' in head or head.count('.') < 2 * HAND
+        return not others and bool(NUMBERS.search(head))
 
     def gather(self, files: Sequence[File]) -> list[File]:
         if not self.layout:
