@@ -10,6 +10,7 @@ from posefiles import (
     WRITERS,
     by_frame,
     keypoints,
+    table,
     write_alphapose,
     write_csv,
     write_npy,
@@ -263,3 +264,19 @@ def test_real_3d_mmpose_people_stand_upright_for_a_kinect_model(shared):
 
     assert poses.shape == (17, 5, 20, 3)
     assert np.median(rise[:, 1] / np.linalg.norm(rise, axis=1)) > 0.9
+
+
+def test_a_first_take_with_no_hands_costs_the_others_none(tmp_path):
+    def write(name, layout):
+        titles = [f'{joint}_{axis}' for joint in Layout.of(layout).joints for axis in 'xyzv']
+        write_text(tmp_path / name, table([titles, *keypoints(layout).reshape(12, -1).tolist()]))
+
+    write('data/clap/a.csv', 'mediapipe33')
+    write('data/wave/b.csv', 'holistic75')
+
+    clips, layout = read_labelled(tmp_path / 'data')
+
+    assert layout.name == 'holistic75'
+    assert [clip.poses.any(-1).sum(-1).max() for clip in clips] == [33, 75]
+    with pytest.raises(InputError, match='Give --layout holistic75 to keep all its joints'):
+        prepare(tmp_path / 'data', tmp_path / 'store')

@@ -147,13 +147,21 @@ def until_usable(clips: Iterable[Clip]) -> list[Clip]:
 
 
 def choose_layout(early: Sequence[Clip], expected: Layout | None, where: str) -> Layout:
-    """Return ``expected``, or else the layout of the first usable clip."""
+    """Return ``expected``, or else the first usable clip's layout, with hands if any has them."""
     if not early:
         raise InputError(f'{where} holds no clip. Check that it is the file you meant.')
     first = next((clip for clip in early if not clip.skip), early[0])
     if first.skip and not (expected or first.layout):
         raise InputError(f'{where} has no usable clip: {first.name} is skipped ({first.skip}).')
-    return Layout.of(expected or first.layout or _ask_for_layout(first, where))
+    chosen = Layout.of(expected or first.layout or _ask_for_layout(first, where))
+    others = () if expected else dict.fromkeys(clip.layout for clip in early if not clip.skip)
+    return next((Layout.of(own) for own in others if own and _extends(own, chosen)), chosen)
+
+
+def _extends(own: Layout | str, chosen: Layout) -> bool:
+    """Whether a layout has all the chosen joints and as many more, as with a body's hands."""
+    joints = chosen.joints if own == chosen.name else Layout.of(own).joints
+    return len(joints) >= 2 * len(chosen.joints) and {*chosen.joints} < {*joints}
 
 
 def in_chosen(
@@ -162,6 +170,12 @@ def in_chosen(
     """Convert a clip. Unless the user named a layout, it must name its own."""
     if not (expected or clip.layout or clip.skip):
         _ask_for_layout(clip, where)
+    if not expected and not clip.skip and clip.layout and _extends(clip.layout, chosen):
+        fuller = Layout.of(clip.layout).name
+        raise InputError(
+            f'{where}: the first clip has the layout {chosen.name}, but {clip.name} has {fuller}. '
+            f'Give --layout {fuller} to keep all its joints, or --layout {chosen.name}.'
+        )
     try:
         return to_clips(clip, chosen, people=people)[0]
     except InputError as error:
