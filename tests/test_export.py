@@ -266,7 +266,13 @@ def test_the_graph_cleans_as_the_readers_do(joints, seed, people, frames, values
         raw[0] = np.where(rng.random((frames, 1, 1)) < 0.8, raw[0, :, :1], raw[0])
     wild = rng.random(raw.shape[:3]) < rng.uniform(0, 0.3)
     raw[wild, :2] *= 10 ** rng.uniform(0, 3, (wild.sum(), 1))
-    raw[rng.random(raw.shape[:3]) < 0.1, : rng.integers(1, 4)] = rng.choice(SENTINELS)
+    raw[rng.random(raw.shape[:3]) < 0.1, : rng.integers(1, 4)] = rng.choice(
+        [*SENTINELS, -2, 2000, 65535]
+    )
+    if seed % 4 == 0:
+        raw[..., :2] = np.where(
+            abs(raw[..., :2]) < 1, (300 * abs(raw[..., :2])).round(), raw[..., :2]
+        )
     for axes, fault in (1, np.nan), (2, 0), (3, 0), (4, np.inf), (4, np.nan):
         raw[rng.random(raw.shape[:axes]) < rng.uniform(0, 0.2)] = fault
     assert_cleans_alike(raw)

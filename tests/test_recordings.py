@@ -182,7 +182,7 @@ def test_an_interval_that_does_not_fit_is_refused(interval, ids, cause):
 # Numbers that are no positions
 
 
-@pytest.mark.parametrize('sentinel', SENTINELS)
+@pytest.mark.parametrize('sentinel', [*SENTINELS, -2, -100, 65535, 1e10])
 @pytest.mark.parametrize(('layout', 'scale'), [('kinect20', 1), ('coco17', 1), ('coco17', 300)])
 def test_sentinels_are_missing_joints(sentinel, layout, scale):
     poses = scale * keypoints(layout)[..., :-1]
@@ -191,6 +191,32 @@ def test_sentinels_are_missing_joints(sentinel, layout, scale):
     marked, blank = (as_clip(np.where(hidden, x, poses), layout) for x in (sentinel, np.nan))
 
     assert_array_equal(marked.poses, blank.poses)
+
+
+@pytest.mark.parametrize('marks', [[0, -1], [-1, 250.5], [-1, -1, 0], [0, 0, -1], [999, 999, 0]])
+def test_sentinels_may_differ_between_the_axes(marks):
+    blank = np.random.default_rng(0).uniform(100, 400, (5, 17, len(marks))).round()
+    marked = blank.copy()
+    marked[:, 9:], blank[:, 9:] = marks, 0
+
+    assert_array_equal(drop_outliers(marked), blank)
+
+
+def test_whole_pixels_and_unit_lengths_are_no_sentinels():
+    pixels = np.array([[-30.0, -30], [20, 20], [-1, 14], [31, -12], [7, 25]])
+    unit = np.array([[0, -1], [0.3, -1.4], [-0.5, -0.9], [0.2, 0.8], [1, 1]])
+
+    for pose in pixels, unit, pixels + 1040:
+        assert drop_outliers(pose) is pose
+
+
+@pytest.mark.parametrize('people', [1, 2])
+def test_an_array_may_have_its_frames_before_its_people(people):
+    rng = np.random.default_rng(0)
+    poses = rng.uniform(1, 9, (people, 1, 17, 2)) + rng.normal(0, 0.05, (people, 120, 17, 2))
+
+    assert_array_equal(*(as_clip(each, 'coco17').poses for each in (poses, poses.swapaxes(0, 1))))
+    assert as_clip(rng.uniform(1, 9, (8, 1, 17, 2)), 'coco17').poses.shape[:2] == (8, 1)
 
 
 @pytest.mark.parametrize('value', [-999, 40, 1e6, 3e38])

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from mmossar.poses.actors import MIN_CONFIDENCE
-from mmossar.poses.outliers import GAP, MIN_INLIER_FRACTION, MIN_INLIERS, SENTINELS
+from mmossar.poses.outliers import GAP, LARGE, MIN_INLIER_FRACTION, MIN_INLIERS, SENTINELS, SMALL
 from mmossar.poses.people import MIN_JOINTS, MOTION_WEIGHT, ROUNDING, TIE
 
 
@@ -34,10 +34,20 @@ def clean(keypoints: Tensor, people: int, coords: int) -> tuple[Tensor, Tensor]:
 
 
 def _seen(poses: Tensor) -> Tensor:
-    """1 for each joint that is neither zero nor a sentinel, and otherwise 0, [M, T, V]."""
-    high, low = poses.amax(0), poses.amin(0)
-    apart = (high - torch.tensor([0.0, *SENTINELS]).view(-1, 1, 1, 1)).abs().amin(0)
-    return (apart + (high - low)).sign()
+    """1 for each joint that is neither zero nor one of ``outliers._sentinels``, [M, T, V]."""
+    x, there = poses[0], poses.abs().amax(0).sign()
+    whole = 1 - (poses - poses.floor()).amax(0).sign()
+    uneven = (x - poses[1]).abs() + torch.minimum((poses[-1] - x).abs(), poses[-1].abs())
+    level = whole * ((uneven == 0) & ((x < 0) | (x >= SMALL)))
+    unlisted = (
+        (poses - torch.tensor([*SENTINELS]).float().view(-1, 1, 1, 1, 1)).abs().amin(0).sign()
+    )
+    pixels = (whole * (1 - level) * there).amax(2, keepdim=True)
+    negative = (poses < 0).float()
+    lone = negative * (1 - (negative * unlisted).amax(3, keepdim=True))
+    return (
+        there * (1 - level * (1 - unlisted[0] * (x.abs() <= LARGE) * pixels)) * (1 - lone.amax(0))
+    )
 
 
 def _from_median(poses: Tensor, seen: Tensor) -> Tensor:

@@ -10,11 +10,13 @@ from numpy.typing import ArrayLike
 from mmossar.poses.clip import MAX_PEOPLE, Clip, check_layout, check_size
 from mmossar.poses.clips import to_clips
 from mmossar.poses.landmarks import is_mediapipe, layout_by_count, name_joints, split_rows
-from mmossar.poses.recording import Recording
+from mmossar.poses.recording import PIECE, Recording
 from mmossar.skeleton import Layout
 from mmossar.skeleton.names import layout_of_names
 from mmossar.utils.errors import InputError
 from mmossar.utils.text import natural_order
+
+CROWD = 4  # people, up to which the first of four axes is never the frames'
 
 
 def as_clip(array: ArrayLike, layout: Layout | str, name: str = 'clip') -> Clip:
@@ -77,6 +79,7 @@ def from_array(
             f'Clip {name} has the shape {list(values.shape)}. Give [frames, joints, values] or '
             '[people, frames, joints, values]: 2 or 3 coordinates, and a confidence if you have it.'
         )
+    values = values.swapaxes(0, 1) if _frames_first(values) else values
     check_size(name, *(1, *values.shape)[-4:])
     dims = dims or coordinates(values, expected)
     keypoints, confidences = split_confidences(values if values.ndim == 4 else values[None], dims)
@@ -84,6 +87,21 @@ def from_array(
     return name_joints(
         Recording(name, keypoints, confidences, tracks, slotted=True, **facts), expected
     )
+
+
+def _frames_first(values: np.ndarray) -> bool:
+    """Whether an array is [T, M, V, C], as a tool's results are when they are stacked.
+
+    It is if its many "people" lie nearly on top of each other.
+    """
+    if values.ndim < 4 or not values.size or len(values) <= max(values.shape[1], CROWD):
+        return False
+    poses = values[:PIECE, 0, :, :2].astype(float)
+    with np.errstate(all='ignore'):
+        poses = np.where((poses != 0) & np.isfinite(poses), poses, np.nan)
+        steps, bones = (np.abs(np.diff(poses, axis=axis)) for axis in (0, 1))
+    steps, bones = steps[steps > 0], bones[bones > 0]
+    return bool(steps.size and bones.size and 4 * np.median(steps) < np.median(bones))
 
 
 def coordinates(values: np.ndarray, expected: Layout | None) -> int | None:
@@ -131,6 +149,21 @@ def unflatten(rows: np.ndarray, expected: Layout | None) -> np.ndarray:
         f'a frame has {rows.shape[1]} numbers, which are not 2, 3 or 4 for each of {known}. '
         'Name the layout with --layout, and leave out other columns or give them titles.'
     )
+
+
+def by_axis(rows: np.ndarray, poses: np.ndarray) -> np.ndarray | None:
+    """Rows [T, C * V] as [T, V, C], if each holds every x and then every y.
+
+    They do if the axes vary far less over the joints than in ``poses``, the rows unflattened.
+    """
+    if poses.size != rows.size:  # Holistic's parts have different widths.
+        return None
+    other = rows.reshape(poses.swapaxes(1, 2).shape).swapaxes(1, 2)
+    with np.errstate(over='ignore', invalid='ignore'):
+        spreads = [
+            np.nan_to_num(p[:PIECE], posinf=0, neginf=0).var(1).sum() for p in (other, poses)
+        ]
+    return other if spreads[0] < spreads[1] / 4 else None
 
 
 def is_flat(shape: tuple[int, ...], layout: Layout) -> bool:
