@@ -50,7 +50,12 @@ def test_a_data_set_keeps_its_labels_unless_sorted_into_classes(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ('folders', 'cause'), [(['train', 'val'], 'where classes'), ([''], 'no labels')]
+    ('folders', 'cause'),
+    [
+        (['train', 'val'], 'where classes'),
+        (['Training set', 'test_data'], 'where classes'),
+        ([''], 'no labels'),
+    ],
 )
 def test_folders_that_are_no_classes_are_refused(tmp_path, folders, cause):
     for folder in folders:

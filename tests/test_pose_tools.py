@@ -537,6 +537,25 @@ def test_several_takes_in_a_file_are_a_clip_each(tmp_path, form, any_size):
     assert [c.label for c in clips] == (['wave', 'clap'] if 'wave' in str(content) else [None] * 2)
 
 
+@pytest.mark.parametrize('shift', [0, 0.2])
+def test_a_key_of_any_name_starts_a_take_where_the_pose_jumps(tmp_path, shift, any_size):
+    poses = BODY[0] + 0.001 * np.arange(24)[:, None, None]
+    poses[12:, :, 0] += shift
+    content = [dict(frame=at, rep=at // 12, landmarks=own) for at, own in enumerate(marks(poses))]
+
+    clips = list(read_inputs(dump(tmp_path, content), 'mediapipe33'))
+
+    assert [clip.poses.shape[1] for clip in clips] == ([12, 12] if shift else [24])
+    assert any('clip=rep' in line for line in clips[0].warnings) == (not shift)
+
+
+def test_flat_rows_may_hold_every_x_and_then_every_y(tmp_path):
+    poses = np.float32(np.random.default_rng(0).uniform(0, 90, (9, 17, 2)) + np.array([600, 200]))
+    np.save(tmp_path / 'a.npy', poses.swapaxes(1, 2).reshape(9, -1))
+
+    assert_array_equal(only(tmp_path / 'a.npy', 'coco17').poses[0], poses)
+
+
 def test_a_key_is_a_label_unless_it_only_names_landmarks(tmp_path):
     take = marks(BODY[:3])
 

@@ -324,6 +324,57 @@ def test_titles_that_name_no_axes_are_read_in_order_with_a_warning(save):
     assert 'in their order' in clip.warnings[0]
 
 
+LISTS = dict(
+    python=lambda values: str(values.tolist()),
+    tuples=lambda values: str(tuple(values) if values.ndim == 1 else [*map(tuple, values)]),
+    numpy=str,
+)
+
+
+@pytest.mark.parametrize('form', LISTS)
+@pytest.mark.parametrize('whole', [False, True])
+@pytest.mark.parametrize('scored', [False, True])
+def test_a_cell_may_hold_a_joint_or_a_pose_as_a_list(save, form, whole, scored):
+    values = np.concatenate([A, np.ones((T, 17, 1))[..., :scored]], -1)
+    cells = dict(keypoints=values) if whole else dict(zip(JOINTS, values.swapaxes(0, 1)))
+    data = pd.DataFrame({title: [*map(LISTS[form], own)] for title, own in cells.items()})
+    data.iloc[3] = '[]'
+
+    assert_takes(read(save(data.assign(frame=COUNT))), [np.delete(A, 3, 0)])
+    data.iloc[3] = '[1, 2, 3, 4, 5]'
+    with pytest.raises(InputError, match='has 5 values'):
+        read(save(data, 'b.csv'))
+
+
+@pytest.mark.parametrize(
+    ('title', 'seen', 'unseen'),
+    [('visible', True, False), ('TrackingState', 'Tracked', 'NotTracked')],
+)
+def test_words_may_stand_for_a_confidence_or_a_missing_value(save, title, seen, unseen):
+    data = frame(**{f'{joint}_{title}': seen for joint in JOINTS}).astype(object)
+    data.loc[5:9, f'nose_{title}'], data.loc[0, 'left_eye_x'] = unseen, '?'
+    poses = A.copy()
+    poses[5:10, 0] = poses[0, 1] = 0
+
+    assert_takes(read(save(data)), [poses])
+
+
+@pytest.mark.parametrize('spell', ['{a}{n}_{side}', '{side[0]}{a}{n}'])
+def test_hands_are_placed_by_their_sides_wherever_the_titles_have_them(save, spell):
+    hands = take(joints=42)
+    titles = [
+        spell.format(a=a, n=n, side=s) for s in ('left', 'right') for n in range(21) for a in 'xy'
+    ]
+
+    assert_takes(read(save(frame(hands, titles).iloc[:, ::-1]), 'hands42_2d'), [hands])
+
+
+def test_names_may_follow_their_numbers(save):
+    titles = [f'{at // 2}_{title}' for at, title in enumerate(TITLES)]
+
+    assert_takes(read(save(frame(A, titles).iloc[:, ::-1])), [A])
+
+
 def test_an_empty_depth_leaves_two_coordinates(save):
     depths = {f'{joint}_z': np.nan for joint in JOINTS}
 
@@ -480,6 +531,11 @@ ONE_TAKE = dict(
         'frame', kind='stable'
     ),
     timecode=frame(timecode=[f'00:00:{at // 10:02}:{at % 10:02}' for at in COUNT]),
+    midnight=frame(
+        time=[
+            f'{"23:59:59" if at < 10 else "00:00:0" + str(at // 10 - 1)}.{at % 10}' for at in COUNT
+        ]
+    ),
     state=frame(phase=np.where(COUNT // 6 % 2, 'up', 'down')),
     repetitions=frame(frame=COUNT, reps=COUNT // 8),
     remark=frame(remark=[''] * 20 + ['check'] * 4),
@@ -639,10 +695,54 @@ def test_a_column_that_changes_in_smooth_motion_is_settled_by_the_user(save):
     assert_takes(read(path, ignore=['pa*']), [A])
 
 
+@pytest.mark.parametrize('values', [COUNT // 12, COUNT // 6 % 2])
+def test_a_column_in_runs_that_starts_no_clip_is_named(save, values):
+    clip = only(save(frame(frame=COUNT, part=values)))
+
+    assert_takes([clip], [A])
+    assert '--columns clip=part' in clip.warnings[0]
+
+
+def test_a_small_shift_of_the_body_starts_a_take_though_an_arm_swings(save):
+    poses = A.copy()
+    poses[:, :2, 0] += 40 * (COUNT[:, None] % 2)
+    poses[12:] += 4
+
+    assert_takes(read(save(frame(poses, frame=COUNT, part=COUNT // 12))), np.split(poses, 2))
+
+
+def test_a_flag_on_a_glitch_starts_no_take_unasked(save):
+    flag = COUNT // 8 == 1
+    path = save(frame(A + 50 * flag[:, None, None], frame=COUNT, flag=flag))
+
+    with pytest.raises(InputError, match='--columns ignore=flag'):
+        read(path)
+
+
+def test_a_count_that_falls_is_settled_by_the_user(save):
+    path = save(frame(n=COUNT)[::-1])
+
+    with pytest.raises(InputError, match='n counts down'):
+        read(path)
+    assert_takes(read(path, frame='n'), [A])
+    assert_takes(read(path, frame='row'), [A[::-1]])
+
+
+@pytest.mark.parametrize(('title', 'role'), [('id', 'clip'), ('subject', 'group')])
+def test_bodies_side_by_side_in_the_same_frames_are_settled_by_the_user(save, title, role):
+    data = joined([A, OTHER], frame=RESTARTS, **{title: 'ab'})
+    path = save(data.sort_values('frame', kind='stable') if role == 'group' else data)
+
+    with pytest.raises(InputError, match=f'--columns track={title} or --columns {role}={title}'):
+        read(path)
+    assert_people(only(path, track=title), A, OTHER)
+    assert_takes(read(path, **{role: title}), [A, OTHER])
+
+
 def test_shuffled_rows_that_share_frames_are_settled_by_the_user(save):
     path = save(shuffled(joined([A, OTHER], wer='ab', frame=RESTARTS)))
 
-    with pytest.raises(InputError, match='--columns clip=wer or --columns track=wer'):
+    with pytest.raises(InputError, match='--columns track=wer or --columns clip=wer'):
         read(path)
     assert len(read(path, clip='wer')) == 2
     assert_people(only(path, track='wer'), A, OTHER)
@@ -674,6 +774,9 @@ def test_a_named_column_that_is_lacking_is_an_error_unless_other_files_may_have_
     save(frame(part=COUNT // 12), 'b.csv')
     clips = read(path.parent, clip='part')
     assert [len(clip.warnings) for clip in clips] == [1, 0, 0]
+    assert len(read([path, path.with_name('b.csv')], clip='part')) == 3
+    listed = save('file,label\na.csv,wave\nb.csv,clap\n', 'list.csv')
+    assert len(read_labelled(listed, columns=dict(clip='part'))[0]) == 3
 
 
 # People
@@ -739,6 +842,15 @@ def test_images_that_go_on_from_each_other_or_stand_still_are_a_clip(save):
     names = [f'{at}.jpg' for at in COUNT]
 
     assert_takes(read(save(joined([A, still], image=[names] * 2, label='ab'))), [A, still])
+
+
+@pytest.mark.parametrize(
+    'columns', [dict(label='wave'), dict(image=[f'{6 * at}.jpg' for at in range(12)])]
+)
+def test_a_slow_cameras_few_rows_are_no_photos(save, columns):
+    poses = A[0] + np.random.default_rng(0).normal(0, 30, (12, 17, 2))
+
+    assert len(read(save(frame(poses, **columns)))) == 1
 
 
 def test_unrelated_rows_with_no_name_or_label_are_frames_with_a_warning(save):

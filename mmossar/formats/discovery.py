@@ -70,6 +70,7 @@ def find_files(sources: Sequence[str | Path], hints: Hints) -> Found:
         taken, strays = taken[:1], [file for _, files in taken[1:] for file in files]
     for reader, files in taken:
         reader.check(files)
+        reader.alone = len(files) == len(taken) == 1 and not hints.several
     ordered = [(reader, sorted(reader.gather(files), key=_order)) for reader, files in taken]
     return Found(ordered, sorted(strays, key=_order))
 

@@ -74,7 +74,8 @@ class FileIndex:
             yield number, Clip(file.title, np.zeros((0, 0, 1, 2)), skip='not read as poses')
 
     def _annotated(self, entry: Entry) -> Iterator[Clip]:
-        taken = find_files([entry.path], replace(self.hints, columns=dict(entry.columns))).taken
+        hints = replace(self.hints, columns=dict(entry.columns), several=len(self) > 1)
+        taken = find_files([entry.path], hints).taken
         if any(map(str, entry.intervals)):
             clips = list(self._cut(entry, taken))
             rows = zip(clips, entry.intervals, map(str, entry.intervals))

@@ -39,8 +39,10 @@ def read_inputs(
     """
     layout = as_layout(layout)
     own = as_layout(stated or layout)
-    for sources in _recordings_together(_as_list(paths), Hints(own, columns)):
-        for file, clip in read_files(find_files(sources, Hints(own, columns)).taken):
+    paths = _as_list(paths)
+    hints = Hints(own, columns, several=len(paths) > 1)
+    for sources in _recordings_together(paths, hints):
+        for file, clip in read_files(find_files(sources, hints).taken):
             if clip.skip == NO_FRAMES:
                 raise InputError(f'{file} has no frames. Record it again, or leave it out.')
             if not file.parts:
@@ -123,7 +125,8 @@ def read_labelled(
     if all(clip.label is None for clip in clips):
         raise InputError(
             f'{where} has no labels. Put the clips in a folder for each class, or '
-            'list them in a CSV file with the columns file, label and group.'
+            'list them in a CSV file with the columns file, label and group. If a column of '
+            'a table has them, give --columns label=TITLE.'
         )
     for clip in clips:
         clip.skip = clip.skip or ('it has no label' if clip.label is None else None)

@@ -30,6 +30,13 @@ def in_motion(poses: Sequence[np.ndarray | None]) -> bool:
     return any(table.typical(rows[:-lag], rows[lag:]) < motion.LEAP for lag in (1, 2))
 
 
+def jumps(poses: Sequence[np.ndarray]) -> bool:
+    """Whether the second half of some poses [V, C] does not go on from the first."""
+    table, rows = _as_table(poses)
+    cut = np.array([len(rows) // 2])
+    return len(rows) == len(poses) and motion.jumps(table, rows, np.zeros(len(rows)), cut) > 0
+
+
 def _as_table(poses: Sequence[np.ndarray | None]) -> tuple[Poses, np.ndarray]:
     points = [pose[:, :2].ravel() for pose in poses if pose is not None and pose.size]
     points = [each for each in points if each.shape == points[0].shape] or [np.zeros(2)]

@@ -32,11 +32,13 @@ class Hints:
         layout: That of joints with no names.
         columns: The title of a table's column for each role, such as ``clip`` and ``frame``.
         fps: The frame rate.
+        several: Whether ``columns`` is for other files too, so that these may lack a column.
     """
 
     layout: Layout | None = None
     columns: Columns | None = None
     fps: float | None = None
+    several: bool = False
 
     def __post_init__(self) -> None:
         if self.fps is not None:
@@ -54,12 +56,14 @@ class Reader:
         max_bytes: The largest file that it takes.
         many: Whether a file holds many clips. Such files are streamed one after another, and
             ``read`` shows its own :func:`progress`.
+        alone: Whether it is given the user's only file. It is set before ``read`` is called.
     """
 
     pattern: str
     example: str
     max_bytes = 2**26
     many = False
+    alone = True
 
     def read(self, file: File) -> Iterator[Recording] | Iterator[Clip]:
         """Yield the file's recordings or clips. Raise ``ValueError`` if it is malformed."""

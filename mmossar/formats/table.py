@@ -16,6 +16,9 @@ from mmossar.skeleton.names import spaced
 from mmossar.utils.errors import InputError
 
 BLANKS = {'', '-', 'na', 'n/a', '#n/a', '<na>', 'nan', 'none', 'null', '\\n'}
+# What else stands for a coordinate or a confidence.
+WORDS = dict.fromkeys(('?', '--', 'missing', 'undefined', '#nv', '-nan(ind)'), np.nan)
+WORDS |= dict(true=1, false=0, tracked=1, inferred=1, nottracked=0)
 ENDINGS = ('', 'name', 's', 'id', 'number', 'num', 'no', 'index', 'idx', 'ms')
 TOTALS = {'total', 'totals', 'sum', 'mean', 'average'}
 MAX_TITLE = 200  # characters that are looked at
@@ -43,8 +46,8 @@ def rows_of(text: str) -> list[Row]:
 
 
 def delimiter_of(text: str) -> str:
-    lines = [line for line in text[: 2**16].splitlines()[:200] if line.strip()]
-    bare = [re.sub('"[^"]*"', '', line) if '"' in line else line for line in lines]
+    lines = re.sub('"[^"]*"', 'text', text[: 2**16]).splitlines()[:200]
+    bare = [line for line in lines if line.strip()]
     # A comma comes last, as it may be a decimal mark.
     delimiter = next((d for d in '\t;|,' if 2 * sum(d in line for line in bare) > len(bare)), None)
     return delimiter or max(',\t; ', key=''.join(bare).count)
@@ -136,7 +139,7 @@ def numbers(rows: Sequence[Row], columns: Sequence[int], mark: str | None = None
     values = np.empty((len(rows), len(columns)))
     for row, texts, out in zip(rows, cells, values):
         for at, text in enumerate(texts):
-            if (value := number(text, mark)) is None:
+            if (value := WORDS.get(text.lower(), number(text, mark))) is None:
                 raise InputError(
                     f'line {row.line}, column {columns[at] + 1} has {text[:40]!r} where a number '
                     'belongs. Correct it, or leave the cell empty if the joint was not seen.'

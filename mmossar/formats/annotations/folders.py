@@ -2,13 +2,17 @@
 
 import collections
 import itertools
+import re
 from collections.abc import Callable, Sequence
 
 from mmossar.formats.sources import File
 from mmossar.formats.table import plain_values
 from mmossar.utils.errors import InputError
 
-SPLITS = {'train', 'training', 'val', 'valid', 'validation', 'test', 'testing'}
+SPLITS = re.compile(
+    r'(\d+|data)?[\W_]?(train(ing)?|val(id(ation)?)?|dev|eval|test(ing)?)[\W_]?(set|data|split)?',
+    re.IGNORECASE,
+)
 
 Name = int | str | None
 
@@ -67,7 +71,7 @@ def _in_folders_of_their_own(files: Sequence[File], paths: list[list[str]]) -> b
 def check_classes(source: str, labels: set[Name]) -> None:
     """Refuse folders that part training from testing where classes should be."""
     found = sorted(str(label) for label in labels - {None})
-    if len(found) > 1 and all(label.lower() in SPLITS for label in found):
+    if len(found) > 1 and all(map(SPLITS.fullmatch, found)):
         raise InputError(
             f'{source} has the folders {", ".join(found)} where classes are expected. '
             'Give the one that holds the training classes.'

@@ -76,7 +76,7 @@ def _read_list(file: File, finder: Finder, hints: Hints, given: bool) -> list[En
         Entry(name, path, (*own.values(),), notes, rest) for path, (name, own) in files.items()
     ]
     if table.unit is None:
-        _check_frames(entries, replace(hints, columns=table.rest))
+        _check_frames(entries, replace(hints, columns=table.rest, several=True))
     return entries
 
 

@@ -59,7 +59,10 @@ class Poses:
         facts = facts | dict(
             layout=self.layout,
             notes=[*facts.get('notes', ()), *self.notes, *[NO_WORLD] * (NO_WORLD in remarks)],
-            warnings=[f'The landmarks under "{words}" are left out.' for words in others],
+            warnings=[
+                *facts.get('warnings', ()),
+                *(f'The landmarks under "{words}" are left out.' for words in others),
+            ],
         )
         for bodies, hands in parts:
             if self.joints:

@@ -150,7 +150,7 @@ class Walker:
         return self.roles.get(words_of(key), usual)
 
     def facts(self, node: dict) -> dict[str, Any]:
-        """The values that have a role, also in an object of metadata."""
+        """The values that have a role, also in an object of metadata, and the ``others`` by key."""
         facts: dict[str, Any] = {}
         for key, value in node.items():
             if isinstance(value, dict) and METADATA.search(key.lower()):
@@ -159,6 +159,8 @@ class Walker:
                 facts.setdefault(role, value)
                 if role == 'time':
                     facts.setdefault('unit', words_of(key).rpartition(' ')[2])
+            elif isinstance(value, int | str):
+                facts.setdefault('others', {})[key] = value
         # MediaPipe's handedness is a "label" too.
         if facts.get('label') in ('Left', 'Right') and 'label' not in self.roles.values():
             one = (as_part(value, 'landmarks') for value in node.values())

@@ -12,13 +12,15 @@ import numpy as np
 from mmossar.formats.dumps.poses import Poses
 from mmossar.formats.dumps.records import Record
 from mmossar.formats.frames import Frame, ahead, rate
-from mmossar.formats.motion import unrelated
+from mmossar.formats.motion import jumps, unrelated
 from mmossar.formats.numbering import counts_frames, frame_keys
 from mmossar.formats.tables.frames import RATES, UNITS
+from mmossar.formats.tables.takes import GOES_ON
 from mmossar.poses.clip import MAX_FRAMES
 from mmossar.poses.recording import PIECE
 
 LOOK = 16  # records that show whether a fall in their numbers begins a take
+RUN = 6  # records on each side of a change, in which a key that names takes is constant
 IMAGE = re.compile(r'\.(jpe?g|png|bmp|webp)$', re.IGNORECASE)
 TAKES = 'A JSON file holds several takes, which are a clip each.'
 LABELS = 'Labels are read from the JSON files. If they are none, give --columns ignore=KEY.'
@@ -40,25 +42,41 @@ def _takes(records: Iterable[Record]) -> Iterator[tuple[str, Record]]:
     roles = ('label', 'group') if counter else ('label', 'group', 'clip')
     counts: collections.Counter[tuple] = collections.Counter()
     identity, last, rising, seen = None, None, True, set[tuple]()
+    before = collections.deque[Record](maxlen=RUN)
     while queue:
-        record = queue.popleft()
+        key, cut = _other_key(before, queue) if 'clip' not in queue[0].facts else (None, False)
+        before.append(record := queue.popleft())
         queue.extend(itertools.islice(records, 1))
         facts, order = record.facts, _order(record)
         own = record.path, *map(facts.get, roles)
         if identity and own[0] == identity[0] and not record.parts and not any(own[1:]):
             own = identity  # A frame of nobody need not repeat the label.
         falls = order is not None and last is not None and order < last
-        if own != identity or (falls and rising and _restarts([record, *queue], seen)):
+        if cut or own != identity or (falls and rising and _restarts([record, *queue], seen)):
             identity, rising, seen = own, True, set()
             count = counts[record.path]
             counts[record.path] += 1
             take = ''.join(f'[{key}]' for key in (*record.path, *[count] * bool(count)))
-        elif falls:
-            rising = False
+        else:
+            rising = rising and not falls
+            record = record._replace(facts=facts | dict(passed=key)) if key else record
         if len(seen) < PIECE:
             seen.add((order, _who(record)))
         last = order
         yield take, record
+
+
+def _other_key(before: Sequence[Record], after: Sequence[Record]) -> tuple[str | None, bool]:
+    """A key with no role that changes between two runs of records, and whether the pose jumps."""
+    if len(before) < RUN or len(after) < RUN or 'others' not in after[0].facts:
+        return None, False
+    for key, new in after[0].facts['others'].items():
+        around = [*before, *itertools.islice(after, RUN)]
+        values = [record.facts.get('others', {}).get(key) for record in around]
+        if values[0] != new and values == [values[0]] * RUN + [new] * RUN:
+            shown = all(record.parts for record in around)
+            return key if shown else None, shown and jumps([r.parts[0].values for r in around])
+    return None, False
 
 
 def _order(record: Record) -> float | None:
@@ -84,6 +102,8 @@ def _frames(take: str, records: Iterator[Record], poses: Poses) -> Iterator[Fram
     first, records = ahead(records)
     facts = _facts({**first[0].context, **first[0].facts})
     facts['notes'] = [TAKES] * bool(take) + [LABELS] * (facts['label'] is not None)
+    passed = [record.facts['passed'] for record in first if 'passed' in record.facts]
+    facts['warnings'] = [GOES_ON.format(key) for key in passed[:1]]
     unit = _unit(first)
     if _are_photos(first):
         for index, record in enumerate(records):

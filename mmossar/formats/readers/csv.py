@@ -25,6 +25,7 @@ from mmossar.formats.table import (
     split_cells,
 )
 from mmossar.formats.tables.header import Header, find_header
+from mmossar.formats.tables.lists import spread_lists
 from mmossar.formats.tables.reading import Batch, TableReader
 from mmossar.formats.tables.titles import Title
 from mmossar.formats.tables.untitled import is_pose
@@ -45,13 +46,16 @@ class CSV(TableReader):
     example = 'clip.csv'
 
     def table(self, file: File, whole: bool) -> '_Text | None':
-        texts = _texts(file) if whole else iter([file.head()])
+        return self._table(_texts(file) if whole else iter([file.head()]), whole)
+
+    def _table(self, texts: Iterator[str], whole: bool, spread: bool = False) -> '_Text | None':
         head = next(texts, '')
         delimiter = delimiter_of(head)
         rows = split_cells(io.StringIO(head, newline=None), delimiter)
         first = list(itertools.islice(rows, PREAMBLE + 2))
         if not (header := find_header(first)):
-            return None
+            lists = not spread and spread_lists(head, texts, delimiter, self.layout, whole)
+            return self._table(lists, whole, spread=True) if lists else None
         body = itertools.chain(first[header.stop :], rows)
         line = first[header.stop - 1].line if header.stop else 0
         rest = ''.join(head.split('\n', line)[line:])

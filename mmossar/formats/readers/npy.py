@@ -12,7 +12,7 @@ from mmossar.formats.numbering import gather_takes, number_frames
 from mmossar.formats.reader import PoseReader, explained
 from mmossar.formats.safe.bounded import MALFORMED, array_header, member_size, open_zip, read_array
 from mmossar.formats.sources import File
-from mmossar.poses.arrays import from_array, unflatten
+from mmossar.poses.arrays import by_axis, from_array, unflatten
 from mmossar.poses.clip import check_size
 from mmossar.poses.recording import PIECE, Recording
 from mmossar.skeleton.layout import MAX_JOINTS
@@ -101,7 +101,8 @@ class NumPy(PoseReader):
 
     def _pieces(self, file: File, stream: IO[bytes]) -> Iterator[Recording]:
         shape = array_header(stream, file.size).shape
-        if file.member or len(shape) not in (2, 3, 4) or file.size < PIECES_FROM:
+        in_pieces = len(shape) in (2, 3) or (len(shape) == 4 and shape[0] <= shape[1])
+        if file.member or not in_pieces or file.size < PIECES_FROM:
             stream.seek(0)
             values = _poses(file.title, stream, file.size, many=False)
             yield self._clip(
@@ -158,7 +159,8 @@ class NumPy(PoseReader):
         if _real(values).shape == (0,):
             values = np.zeros((0, 1, 2))
         if values.ndim == 2:
-            values = unflatten(values, self.layout)
+            poses = unflatten(values, self.layout)
+            values = poses if (other := by_axis(values, poses)) is None else other
         return from_array(name, values, dims, self.layout, **facts)
 
 
@@ -171,7 +173,8 @@ def _poses(name: str, stream: IO[bytes], size: int, many: bool) -> np.ndarray:
     if len(clip) == 2:
         check_size(name, 1, clip[0], 1, clip[1])
     else:
-        check_size(name, *(1, 1, 1, 1, *clip)[-4:])
+        people, frames, *pose = (1, 1, 1, 1, *clip)[-4:]
+        check_size(name, *sorted((people, frames)), *pose)  # The frames may come first.
     return read_array(stream, size)
 
 

@@ -27,13 +27,13 @@ TEXT_LABELS = ('sign', 'letter', 'posture', 'pose', 'behavior', 'behaviour')  # 
 # For each role the titles that suggest it, the likeliest first.
 HINTS = dict(
     label=(*LABELS, 'target', 'y', *TEXT_LABELS),
-    group=(*GROUPS, 'signer', 'patient'),
+    group=(*GROUPS, 'signer', 'patient', 'athlete', 'volunteer'),
     clip=(
         *('clip', 'video', 'sequence', 'recording', 'trial', 'sample', 'session', 'take'),
         *('file', 'path', 'seq', 'vid'),
     ),
     frame=('frame',),
-    time=('timestamp', 'time', 'elapsed', 'second', 'sec', 'ms', 't'),
+    time=('timestamp', 'time', 'elapsed', 'second', 'sec', 'ms', 'milli', 't'),
     image=('image', 'img', 'photo', 'picture'),
     track=('track', 'tracking', 'body', 'individual', 'instance', 'person', 'player'),
     joint=('landmark', 'joint', 'keypoint', 'bodypart', 'node', 'marker', 'point', 'kp', 'lm'),
@@ -46,6 +46,7 @@ TABLE_ROLES = ('clip', 'frame', 'time', 'track', 'label', 'group', 'joint', 'ign
 IMAGES = re.compile(r'.*\.(jpe?g|png|bmp|webp|tiff?|heic)', re.IGNORECASE)
 VIDEOS = re.compile(r'.*\.(mp4|avi|mov|mkv|webm|csv|json|npy)', re.IGNORECASE)
 CLOCK = re.compile(r'(?:(\d+):)?(\d+):(\d\d(?:[.,]\d+)?)')
+DAY = 86_400  # seconds
 SIDES = {'left', 'right', 'l', 'r', ''}
 
 Packed = tuple[np.ndarray, np.ndarray]
@@ -186,7 +187,9 @@ class Column:
         if self._numbers is not None:
             return self._numbers[self.codes]
         if self.is_clock:
-            return np.fromiter((_seconds(text.decode()) for text in self.texts), float)[self.codes]
+            times = np.fromiter((_seconds(text.decode()) for text in self.texts), float)
+            midnight = (times < 60).any() and (np.abs(times - DAY) < 60).any()
+            return (times + DAY * (midnight & (times < DAY / 2)))[self.codes]
         return self._names[1][self.codes] if self._names and not self.fault else None
 
     @property

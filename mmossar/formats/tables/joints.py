@@ -31,6 +31,7 @@ def arrange(
         return None, [own[joint] for joint in expected.joints]  # It keeps all, the face too.
     parts: dict[str | None, dict[str, int]] = collections.defaultdict(dict)
     for at, name in enumerate(names):
+        name = re.sub(r'^(\d+)_(left|right|l|r|lh|rh)$', r'\2_\1', name)
         found = PARTS.match(name)
         parts[found and found.lastgroup][name[found.end() if found else 0 :]] = at
     hands = {side: parts[side] for side in ('left', 'right') if len(parts[side]) == HAND}
@@ -59,7 +60,11 @@ def _arrange(
         if min(numbered) == 0 and len(numbered) <= max(numbered) < count:
             return None, [numbered.get(joint, -1) for joint in range(count)]
         return None, [numbered[joint] for joint in sorted(numbered)]
-    names, indices = [known_name(name) or name for name in joints], list(joints.values())
+    # Known names may all follow a number or one word, as in 0_nose and HandLandmark.WRIST.
+    names = [known_name(name.partition('_')[2]) or '' for name in joints]
+    if not all(names) or len({*names}) < len(names) or any(map(known_name, joints)):
+        names = [known_name(name) or name for name in joints]
+    indices = list(joints.values())
     if not names:
         return None, []
     if verbatim:

@@ -7,8 +7,9 @@ from mmossar.formats.tables.poses import Poses, sampled
 
 APART = 0.1  # two people are further apart
 STILL = 0.01  # a tracker's jitter
-JUMP = 2  # a cut's distance over that of the steps around it
+JUMP, JOLT = 2, 1.25  # a cut's distance over that of the steps around it: plainly, and perhaps
 MIN_STEPS = 8  # from fewer, unrelated poses cannot be told from motion
+SHORT = 24  # rows, in fewer of which a slow camera's clip may look unrelated
 CHANCE = 0.62  # how often unrelated neighbours may be nearer than other rows
 LEAP, LEAP_CHANCE = 0.5, 0.8  # the same, for rows that are far apart
 
@@ -34,13 +35,15 @@ def follows_people(poses: Poses, rows: np.ndarray, codes: np.ndarray) -> bool:
     return apart > APART and apart > 2 * onward and not unrelated(poses, rows[order], codes[order])
 
 
-def jumps(poses: Poses, rows: np.ndarray, runs: np.ndarray, cuts: np.ndarray) -> float:
+def jumps(
+    poses: Poses, rows: np.ndarray, runs: np.ndarray, cuts: np.ndarray, factor: float = JUMP
+) -> float:
     """The fraction of ``cuts`` into ``rows`` at which the pose jumps, within one of ``runs``."""
     cuts = cuts[sampled(len(cuts))]
     after = np.clip(cuts[:, None] + np.arange(-2, 3), 1, len(rows) - 1)
     steps = poses.distances(rows[after.ravel() - 1], rows[after.ravel()]).reshape(after.shape)
     around = (runs[after] == runs[after - 1]) & (after != cuts[:, None]) & np.isfinite(steps)
-    return float((steps[:, 2] > JUMP * steps.max(1, where=around, initial=0)).mean())
+    return float((steps[:, 2] > factor * steps.max(1, where=around, initial=0)).mean())
 
 
 def unrelated(poses: Poses, rows: np.ndarray, runs: np.ndarray, likely: bool = False) -> bool:
@@ -64,7 +67,9 @@ def unrelated(poses: Poses, rows: np.ndarray, runs: np.ndarray, likely: bool = F
     others = firsts[own] + (own - firsts[own] + offsets) % lengths[own]
     found = poses.distances(np.tile(rows[own], 6), rows[np.append(own + 1, others)]).reshape(6, -1)
     steps, far = found[0, np.isfinite(found).all(0)], found[1:, np.isfinite(found).all(0)]
-    if len(steps) < MIN_STEPS or (step := np.median(steps)) < STILL:
+    if len(steps) < MIN_STEPS or (step := np.median(steps)) < (
+        APART if len(steps) < SHORT else STILL
+    ):
         return False
     return bool((steps < far).mean() < (LEAP_CHANCE if step > LEAP else CHANCE))
 

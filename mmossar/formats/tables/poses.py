@@ -66,19 +66,20 @@ class Poses:
         return values.reshape(len(poses), 1, self.rows.shape[1], self.indices.shape[-1])
 
     def distances(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        """The mean distance between the joints of two poses, over the first one's radius, [n].
+        """The distance between the joints of two poses, over the first one's radius, [n].
 
-        It is NaN for poses that share no joint.
+        It is the power mean of order 1/2, so that a small shift of the whole body counts for more
+        than a swing of one arm. It is NaN for poses that share no joint.
         """
         points = self.take(np.concatenate([first, second]))[..., :2]
         points = points.reshape(2, len(first), np.prod(points.shape[1:3]), 2)
         with np.errstate(all='ignore'):
             x, y = points[..., 0], points[..., 1]
-            shared = (np.isfinite(x + y) & ((x != y) | (x > 0))).all(0)  # Not 0,0 or -1,-1.
+            shared = (np.isfinite(x + y) & (x != y)).all(0)  # Not 0,0 or a sentinel.
             points = np.where(shared, x + 1j * y, 0)
             centres = points[0].sum(1, keepdims=True) / shared.sum(1, keepdims=True)
             radii = np.abs(points[0] - centres).sum(1, where=shared)
-            return np.abs(points[0] - points[1]).sum(1) / radii
+            return np.sqrt(np.abs(points[0] - points[1])).sum(1) ** 2 / shared.sum(1) / radii
 
     def typical(self, first: np.ndarray, second: np.ndarray, quantile: float = 0.5) -> float:
         """A quantile of the distances within a sample of the pairs, or NaN if there are none."""

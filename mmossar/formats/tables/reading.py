@@ -54,15 +54,10 @@ class TableReader(PoseReader):
     """A format of tables. A subclass writes ``table``."""
 
     max_bytes = 2**33
-    alone = True  # Whether no other file could have a column that this one lacks.
 
     def table(self, file: File, whole: bool) -> Table | None:
         """The file's table, if it may hold poses. Unless ``whole``, its start will do."""
         raise NotImplementedError
-
-    def check(self, files: Sequence[File]) -> None:
-        super().check(files)
-        self.alone = len(files) == 1
 
     def takes(self, file: File) -> bool:
         if not (table := super().takes(file) and self.table(file, whole=False)):

@@ -13,6 +13,7 @@ from mmossar.poses.landmarks import HAND
 from mmossar.utils.errors import InputError
 
 CROWD = 10  # people whom a column with no telling title may follow
+FEW = 4  # people who may all be in each frame
 SCATTERED = 1 / 3  # of the rows; a column that changes more often is not in runs
 SURE, UNSURE = 0.6, 0.25  # of a column's changes, at which the pose jumps
 
@@ -140,7 +141,7 @@ class Roles:
 
     def _counter(self) -> Column | None:
         """A column that counts the frames, though its title does not say so."""
-        found = []
+        found, down = [], None
         for column in self.free:
             if column.stated or column.role not in (None, 'clip') or column.values is None:
                 continue
@@ -156,6 +157,13 @@ class Roles:
                 step = self.poses.typical(rows[:-1], rows[1:])
                 if 2 * self.poses.typical(order[:-1], order[1:]) < step:  # A shuffled index.
                     found.append((self.size, column))
+                elif self.size > CROWD and (np.diff(values) == -1).all():
+                    down = column
+        if down and not found:
+            raise InputError(
+                f'{down} counts down, so its rows may be in reverse. Give --columns '
+                f'frame={down.name} if they are, and otherwise --columns frame=row.'
+            )
         return min(found, key=lambda pair: pair[0])[1] if found else None
 
     def _is_cycle(self, column: Column, values: np.ndarray) -> bool:
@@ -205,6 +213,7 @@ class Roles:
         others = filter(self._follows_people, self.free if by_turns or tied > SCATTERED else ())
         column = next(itertools.chain(self._hinted('track'), hands, others), None)
         if not column:
+            self._refuse_two_readings()
             return
         turns = changes(column.codes[rows]).mean() > SCATTERED
         vague = not column.stated and hint(column.title)[2] in ('person', 'player', 'individual')
@@ -214,6 +223,24 @@ class Roles:
         self._use('people', column)
         if turns and by_turns:
             self._frames_by_turns(column)
+
+    def _refuse_two_readings(self) -> None:
+        """Refuse a column of a few takes or groups that stand side by side in the same frames."""
+        rows, frames, groups = self.rows, self._one('frames'), self.roles.get('groups', [])
+        if not frames or self.stated & {'clip', 'group'}:
+            return
+        for column in (c for c in (*self.free, *groups) if 1 < len(c.texts) <= FEW):
+            codes, grouped = column.codes[rows], column in groups
+            keys = self._keys('clips', 'labels', *['groups'] * (not grouped))
+            instants = combined(len(rows), keys, self.order[rows])
+            by = np.lexsort((codes, instants))
+            pairs = np.flatnonzero(~changes(instants[by]))
+            alike = (np.bincount(instants) == len(column.texts)).all()
+            turns = not grouped or changes(codes).mean() > SCATTERED
+            if not (alike and turns and changes(codes[by])[pairs].all()):
+                continue
+            if self.poses.typical(rows[by[pairs - 1]], rows[by[pairs]]) > 1:
+                raise _together_or_not(column, 'group' if grouped else 'clip')
 
     def _follows_people(self, column: Column) -> bool:
         codes = column.codes[self.rows]
@@ -238,10 +265,7 @@ class Roles:
         if not self.poses.typical(rows[by[pairs - 1]], rows[by[pairs]]) > 1:
             return False
         if np.bincount(instants).min() < 2:
-            raise InputError(
-                f'{column} may tell apart people who are in view together, or who were recorded '
-                f'one by one. Give --columns track={column.name} or --columns group={column.name}.'
-            )
+            raise _together_or_not(column, 'group')
         return True
 
     def _frames_by_turns(self, track: Column) -> None:
@@ -274,3 +298,10 @@ class Roles:
             # Hands about their own wrists are a classifier's samples, though a webcam took them.
             wrists = self.poses.take(self.rows[: motion.MIN_STEPS])[:, 0, 0, :2]
             self.photos |= self.poses.joints == HAND and not wrists.any()
+
+
+def _together_or_not(column: Column, role: str) -> InputError:
+    return InputError(
+        f'{column} may tell apart people who are in view together, or who were recorded one by '
+        f'one. Give --columns track={column.name} or --columns {role}={column.name}.'
+    )

@@ -9,13 +9,17 @@ from mmossar.formats.tables import motion
 from mmossar.formats.tables.columns import Column, changes, combined, first_rows
 from mmossar.formats.tables.frames import GAP, Count, is_shuffled, restarts, seconds, usual_step
 from mmossar.formats.tables.poses import Poses
-from mmossar.formats.tables.roles import CROWD, SCATTERED, SURE, UNSURE, Roles
+from mmossar.formats.tables.roles import CROWD, SCATTERED, SURE, Roles
 from mmossar.poses.recording import PIECE
 from mmossar.utils.errors import InputError
 from mmossar.utils.text import listed
 
 PAUSE, LONG_PAUSE = 2, 60  # seconds
 SLOWEST = 0.5  # seconds between frames; a slower clock may be that of photos
+GOES_ON = (
+    'The motion goes on where {0} changes, so no clip starts there. If one should, give '
+    '--columns clip={0}; otherwise --columns ignore={0}.'
+)
 ONE_CLIP = (
     'Its rows are read as frames, but do not look like continuous motion. If each is a photo, '
     'give --columns clip=row; otherwise sort them, or give --columns frame=row.'
@@ -52,8 +56,10 @@ class Takes(Roles):
         if len(self.rows):
             self._sort_by_keys()
             self._cut_at_restarts()
-            self._cut_at_other_columns()
+            passed = self._cut_at_other_columns()
             self._find_photos()
+            for column, cuts, smooth in passed:
+                self._ask_about(column, cuts, smooth)
 
     def __len__(self) -> int:
         return int(self.starts.sum())
@@ -203,38 +209,43 @@ class Takes(Roles):
         by = by[self.poses.digests[self.rows[by]] != 0]
         return self.rows[by], runs[by]
 
-    def _cut_at_other_columns(self) -> None:
-        """Find the columns that name takes, though their titles do not say so."""
+    def _cut_at_other_columns(self) -> list[tuple[Column, np.ndarray, bool]]:
+        """Find the columns that name takes, though their titles do not say so.
+
+        Returns:
+            Each other column in runs, the rows where it changes, and whether motion goes on.
+        """
         others = [c for c in self.free if c.varies and len(c.texts) <= self.size / 4]
-        if 'clip' in self.stated or not others:
-            return
-        undecided = None
-        for column in others:
+        frames, passed = self._one('frames'), []
+        counted = bool(frames and frames.role in ('frame', 'time', 'image'))
+        for column in others * ('clip' not in self.stated):
             rows, runs = self._neighbours()
             codes, blank = column.codes[rows], column.blank[rows]
             cuts = np.flatnonzero(changes(codes) & ~changes(runs) & ~blank & ~np.roll(blank, 1))
             if not 0 < len(cuts) <= len(rows) / 4:
                 continue
-            fraction = motion.jumps(self.poses, rows, runs, cuts)
-            if fraction >= SURE:
+            pairs = combined(len(rows), runs, codes)
+            state = changes(pairs).sum() > pairs.max() + 1  # Its values come again.
+            # A tracker's glitch has two jumps, and a column may flag it.
+            if motion.jumps(self.poses, rows, runs, cuts) >= SURE and not (state and len(cuts) < 3):
                 self._use('clips', column)
                 new = changes(column.codes[self.rows]) & changes(self.order[self.rows])
                 self.starts |= new
-                continue
-            pairs = combined(len(rows), runs, codes)
-            state = changes(pairs).sum() > pairs.max() + 1  # Its values come again.
-            frames = self._one('frames')
-            counted = frames and frames.role in ('frame', 'time', 'image') and fraction < UNSURE
-            if not (state or counted or column is self.clock):
-                undecided = undecided or (column, rows[cuts])
-        if undecided and not self.starts[np.isin(self.rows, undecided[1])].all():
-            self._find_photos()
-            if not self.photos:
-                raise InputError(
-                    f'{undecided[0]} may name its takes, or change within one: the poses do not '
-                    f'tell. Give --columns clip={undecided[0].name} or --columns '
-                    f'ignore={undecided[0].name}.'
-                )
+            elif column is not self.clock:
+                smooth = motion.jumps(self.poses, rows, runs, cuts, motion.JOLT) < 0.5 + state / 4
+                passed.append((column, rows[cuts], smooth and (state or counted)))
+        return passed
+
+    def _ask_about(self, column: Column, cuts: np.ndarray, smooth: bool) -> None:
+        """Tell of a column whose changes start no take, or refuse it if they well may."""
+        if self.starts[np.isin(self.rows, cuts)].all():
+            return
+        if not smooth:
+            raise InputError(
+                f'{column} may name its takes, or change within one: the poses do not tell. '
+                f'Give --columns clip={column.name} or --columns ignore={column.name}.'
+            )
+        self.warnings = self.warnings or (GOES_ON.format(column.name),)
 
     def _find_photos(self) -> None:
         """Make each frame a take if the rows are unrelated, and are labelled or named."""
@@ -243,6 +254,9 @@ class Takes(Roles):
         if frames and frames.role == 'time' and not self.images:
             times = seconds(frames, self.rows)
             timed = timed or (times is not None and usual_step(times[self.rows]) < SLOWEST)
+        if frames and frames is self.images:  # Every n-th frame of a video.
+            steps = np.diff(self.order[self.rows])[~self.starts[1:]]
+            timed = timed or (len(steps) > 2 and 1 < steps.min() == steps.max())
         if not (self.photos or timed):
             rows, runs = self._neighbours()
             if not motion.unrelated(self.poses, rows, runs, likely=bool(self.images)):
@@ -254,7 +268,8 @@ class Takes(Roles):
                 )
             serial = any(len(c.texts) > self.size / 2 and not c.is_numeric for c in self.free)
             named = self.images or serial or (frames and not frames.is_numeric)
-            labelled = self._one('labels')
+            labels = self._one('labels')
+            labelled = labels and (labels.varies or len(rows) >= motion.SHORT)
             titled = any(c.role == 'clip' for c in self.roles.get('clips', ()))
             self.photos = 'clip' not in self.stated and bool(named or (labelled and not titled))
             self.warnings = () if self.photos else (ONE_CLIP,)

@@ -18,7 +18,7 @@ from mmossar.utils.text import natural_order
 COORDINATES = dict(x=0, y=1, z=2)
 CONFIDENCES = {
     *('v', 'vis', 'visibility', 'c', 'conf', 'confidence', 'score', 'likelihood', 's', 'p'),
-    *('prob', 'probability'),
+    *('prob', 'probability', 'visible', 'tracked'),
 }
 CONFIDENCE = 3  # its axis
 FILLERS = {'pose', 'landmark', 'landmarks', 'lm', 'keypoint', 'keypoints', 'kp', 'kpt', 'joint'}
@@ -153,6 +153,7 @@ def _of_levels(title: Title) -> _Value | None:
 
 
 def _of_words(title: str) -> _Value | None:
+    title = re.sub(r'(?i)tracking[ _]?state', ' tracked', title)
     title = re.sub(r'(?i)(?<![a-z\d])2d(?![a-z])', ' image ', title)
     parts = words(re.sub(r'(?i)(?<![a-z\d])3d(?![a-z])', ' world ', title))
     if not parts:
@@ -160,6 +161,9 @@ def _of_words(title: str) -> _Value | None:
     glued = re.fullmatch(r'(.+)(x|y|z|conf|score|visibility)', ''.join(parts))
     if glued and parts[-1] != glued[2] and known_name(glued[1]):
         parts = [*glued.groups()]
+    if not COORDINATES.keys() & {*parts}:  # As in Lx0.
+        sided = re.fullmatch('([lr])([xyz])', parts[0])
+        parts = [*sided.groups(), *parts[1:]] if sided else parts
     indices = (len(parts) - 1, *range(len(parts)))
     found = [at for at in indices if parts[at] in COORDINATES]
     found += [at for at in (*indices[:2], len(parts) - 2) if parts[at] in CONFIDENCES]

@@ -9,7 +9,7 @@ import numpy as np
 from mmossar.formats.table import Row, decimal_mark, number, numbers
 from mmossar.formats.tables.columns import counts
 from mmossar.formats.tables.titles import Coordinates
-from mmossar.poses.arrays import from_array, unflatten
+from mmossar.poses.arrays import by_axis, from_array, unflatten
 from mmossar.skeleton import Layout
 from mmossar.utils.errors import InputError
 
@@ -55,8 +55,8 @@ def untitled_coordinates(
     if joints * width > len(indices):  # Holistic's parts have different widths.
         traced = unflatten(np.vstack([values, indices + 1]), expected)[-1]
         columns = np.nan_to_num(traced).astype(int) - 1
-    elif _spread(by_axis := values.reshape(-1, width, joints).swapaxes(1, 2)) < _spread(poses) / 4:
-        poses, columns = by_axis, indices.reshape(width, joints).T
+    elif (other := by_axis(values, poses)) is not None:
+        poses, columns = other, indices.reshape(width, joints).T
         notes = ('A row holds the x of every joint, and then the y.',)
     else:
         columns = indices.reshape(joints, width)
@@ -105,9 +105,3 @@ def _fits(width: int, expected: Layout | None) -> bool:
         return width > 0 and unflatten(np.zeros((0, width)), expected) is not None
     except InputError:
         return False
-
-
-def _spread(poses: np.ndarray) -> float:
-    """The variance of each axis over the joints. It is least where the axes are not mixed."""
-    with np.errstate(over='ignore', invalid='ignore'):
-        return float(np.nan_to_num(poses, posinf=0, neginf=0).var(1).sum())
