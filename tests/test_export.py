@@ -425,3 +425,13 @@ def test_damaged_weights_are_refused(tmp_path):
     model.weights = model.weights[:1000]
     with pytest.raises(InputError, match='damaged'):
         mmossar.export(model, tmp_path / 'model.onnx')
+
+
+def test_two_people_export_in_segments(motions, tmp_path):
+    """An adaptation baseline gives its backbone each third of a clip as a clip of its own."""
+    options = {'data.people': 2, 'data.frames': 12, 'train_cfg.max_epochs': 0}
+    cfg = tiny.config(motions, tmp_path, method='source_only', options=options)
+
+    model = mmossar.export(train(cfg), tmp_path / 'a.onnx', threshold=0)
+
+    assert model.people == 2

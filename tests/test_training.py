@@ -155,8 +155,8 @@ def test_a_known_class_with_no_training_clip_is_named(tmp_path):
         train(tiny.config(store.path, tmp_path))
 
 
-def test_sides_that_share_a_clip_are_refused_before_training(motions, tmp_path):
-    with pytest.raises(InputError, match='sides share no clip'):
+def test_subsets_that_share_a_clip_are_refused_before_training(motions, tmp_path):
+    with pytest.raises(InputError, match='Give `train` and `test` clips of their own'):
         train(tiny.config(motions, tmp_path, options={'data.protocols.cs.train': 'test'}))
 
 

@@ -18,6 +18,7 @@ from mmossar.deploy.exporter import capture, stripped, weights
 from mmossar.deploy.folding import DOMAIN, folded
 from mmossar.engine.ensemble import Ensemble, Member, unlabelled
 from mmossar.skeleton import Layout
+from mmossar.structures import Batch
 
 NO_POSE = -1e6  # the score of a clip that shows no body
 OUTPUT_TYPES = {
@@ -52,11 +53,11 @@ class Preprocessing(nn.Module):
 
 
 class Voter(nn.Module):
-    """One of ``members``, from a transformed clip of ``shape`` to its vote."""
+    """One of ``members``, from a transformed clip such as ``example`` to its vote."""
 
-    def __init__(self, member: Member, members: int, shape: torch.Size) -> None:
+    def __init__(self, member: Member, members: int, example: Batch) -> None:
         super().__init__()
-        self.member, self.members = folded(member, shape), members
+        self.member, self.members = folded(member, example), members
 
     def forward(self, poses: Tensor, lengths: Tensor, present: Tensor) -> tuple[Tensor, ...]:
         outputs = self.member(replace(unlabelled(poses, lengths), present=present))
@@ -81,8 +82,11 @@ class ClipGraph(nn.Module):
             clean=torch.ones(1, people, 89, joints, coords),
         )
         self.transformed = dict(zip(TRANSFORMED, self.preprocessing.transform(self.raw['clean'])))
-        count, shape = len(ensemble.members), self.transformed['poses'].shape
-        self.voters = nn.ModuleList(Voter(each, count, shape) for each in ensemble.members)
+        count = len(ensemble.members)
+        example = unlabelled(
+            torch.ones_like(self.transformed['poses']), self.transformed['lengths']
+        )
+        self.voters = nn.ModuleList(Voter(each, count, example) for each in ensemble.members)
         self.features = count * self.voters[0](**self.transformed)[-1].numel()
 
     def assemble(self) -> GraphProto:

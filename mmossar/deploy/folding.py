@@ -5,7 +5,8 @@ peak and joins with the sums and ReLUs after them. In torch they would be slower
 """
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from mmossar.models.backbones.base import Backbone
 from mmossar.models.backbones.ctrgcn import RefinedGraph
 from mmossar.models.backbones.layers import Branches, PointwiseNorm, every
 from mmossar.models.backbones.tempo import Step, Tempo
+from mmossar.structures import Batch
 
 DOMAIN = 'mmossar'  # of a Scan that still lacks its body
 
@@ -109,6 +111,8 @@ class _Step(nn.Module):
         self.register_buffer('bias', shift)
 
     def forward(self, x: Tensor) -> Tensor:
+        if len(x) > 1:  # the segments of a clip
+            return torch.cat([self(each) for each in x.split(1)])
         rows, reach = x[0], self.kernel // 2
         if reach or self.stride > 1:
             windows = np.arange(0, len(rows), self.stride)[:, None] + np.arange(self.kernel)
@@ -174,19 +178,29 @@ class Frozen(nn.Module):
         rows = self.backbone.rows(clips)
         if self.people == 1:
             return self.scan(rows)
+        if len(clips) > 1:  # the segments of a clip
+            return torch.cat(list(map(self, clips.split(1), present.split(1))))
         there = present[0] | (torch.arange(self.people) == 0)  # A Scan needs at least one row.
         found = self.scan(rows.index_select(0, there.nonzero()[:, 0]))
         rest = (self.absent * (~there).float()[:, None, None, None]).sum(0, keepdim=True)
         return (found.sum(0, keepdim=True) + rest) / self.people
 
 
-def folded(member: Member, shape: Sequence[int]) -> Member:
-    """Copy a member, with its shipped backbones folded for clips of ``shape``."""
-    member = copy.deepcopy(member)
+def _recording(shapes: dict[nn.Module, torch.Size]) -> Callable:
+    return lambda module, inputs: shapes.update({module: inputs[0].shape})
+
+
+def folded(member: Member, clip: Batch) -> Member:
+    """Copy a member, with its shipped backbones folded for transformed clips like this one."""
+    member, shapes = copy.deepcopy(member), dict[nn.Module, torch.Size]()
     backbones = member.network.backbones
+    with ExitStack() as stack:  # A recognizer may cut the clip before its backbones get it.
+        for each in backbones:
+            stack.enter_context(each.register_forward_pre_hook(_recording(shapes)))
+        member(clip)
     for stream, backbone in enumerate(backbones):
         if isinstance(backbone, Backbone):
-            backbones[stream] = Frozen(backbone, shape, stream)
+            backbones[stream] = Frozen(backbone, (1, *shapes[backbone][1:]), stream)
         elif type(backbone) is Tempo:
             _folded(backbone)
     return member

@@ -9,6 +9,7 @@ from mmossar.skeleton.names import plain_name
 from mmossar.utils.errors import InputError
 
 MIN_SHARED = 2 / 3
+HAND = 21  # joints
 
 # A joint that the source lacks is the mean of others. The first rule that can be met counts.
 STAND_INS = [
@@ -40,7 +41,7 @@ def convert(poses: np.ndarray, source: Layout, target: Layout, what: str = 'It')
     if target.dims == 2 and source.on_image:
         poses = poses[..., :2]
     fits = target.dims in (None, poses.shape[-1])
-    if not fits or shared < MIN_SHARED * len(target.joints):
+    if not fits or shared < MIN_SHARED * _needed(source, target):
         cause = f'only {shared} of those joints can be had' if fits else '2-D and 3-D do not mix'
         raise InputError(
             f'{what} has {len(source.joints)} joints with {coords} coordinates ({source.name}), '
@@ -54,6 +55,13 @@ def convert(poses: np.ndarray, source: Layout, target: Layout, what: str = 'It')
         return moved
     coords = moved.shape[-1]
     return moved @ (source.basis[:coords, :coords].T @ target.basis[:coords, :coords])
+
+
+def _needed(source: Layout, target: Layout) -> int:
+    """How many of the target's joints count. Hands that were not found do not."""
+    extra = [joint for joint in target.joints if joint not in source.joints]
+    hands_alone = len(extra) == len(target.joints) - len(source.joints) == 2 * HAND
+    return len(source.joints if hands_alone and 'left_hand_root' in extra else target.joints)
 
 
 @functools.lru_cache(maxsize=64)
