@@ -48,9 +48,12 @@ def _sentinels(values: np.ndarray) -> np.ndarray:
     That is one whole number as x, y and any z but zero, if it is a usual sentinel or the other
     joints have fractions. One coordinate will do, on an axis that has no other negative value.
     """
-    x, whole = values[0], (values == values.round()).all(0)
-    level = whole & (x == values[1]) & ((values == x) | (values == 0)).all(0)
-    level &= (x < 0) | (x >= SMALL)
+    x, rounded = values[0], values.round()
+    level = (x == values[1]) & ((x < 0) | (x >= SMALL))
+    if not (level.any() or (values == np.minimum(rounded, -1)).any()):
+        return level
+    whole = (values == rounded).all(0)
+    level &= whole & ((values == x) | (values == 0)).all(0)
     listed = np.zeros(values.shape, bool)
     for sentinel in SENTINELS:
         listed |= values == sentinel

@@ -10,6 +10,7 @@ STILL = 0.01  # a tracker's jitter
 JUMP, JOLT = 2, 1.25  # a cut's distance over that of the steps around it: plainly, and perhaps
 MIN_STEPS = 8  # from fewer, unrelated poses cannot be told from motion
 SHORT = 24  # rows, in fewer of which a slow camera's clip may look unrelated
+STRIDE = 0.2  # the step that so few photos are apart at least
 CHANCE = 0.62  # how often unrelated neighbours may be nearer than other rows
 LEAP, LEAP_CHANCE = 0.5, 0.8  # the same, for rows that are far apart
 
@@ -59,7 +60,7 @@ def unrelated(poses: Poses, rows: np.ndarray, runs: np.ndarray, likely: bool = F
     own = own[sampled(len(own))]
     if likely and len(rows) < MIN_STEPS * changes(runs).sum():
         later = np.flatnonzero(~changes(runs))
-        if poses.typical(rows[later - 1], rows[later]) > APART:
+        if poses.typical(rows[later - 1], rows[later]) > STRIDE:
             return True
     if len(own) < MIN_STEPS:
         return False
@@ -68,7 +69,7 @@ def unrelated(poses: Poses, rows: np.ndarray, runs: np.ndarray, likely: bool = F
     found = poses.distances(np.tile(rows[own], 6), rows[np.append(own + 1, others)]).reshape(6, -1)
     steps, far = found[0, np.isfinite(found).all(0)], found[1:, np.isfinite(found).all(0)]
     if len(steps) < MIN_STEPS or (step := np.median(steps)) < (
-        APART if len(steps) < SHORT else STILL
+        STRIDE if len(steps) < SHORT else STILL
     ):
         return False
     return bool((steps < far).mean() < (LEAP_CHANCE if step > LEAP else CHANCE))
