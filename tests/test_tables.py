@@ -536,6 +536,17 @@ ONE_TAKE = dict(
             f'{"23:59:59" if at < 10 else "00:00:0" + str(at // 10 - 1)}.{at % 10}' for at in COUNT
         ]
     ),
+    hour=frame(
+        time=[
+            f'{59 + (590 + at) // 600 - 60 * (at >= 10):02}:{(590 + at) % 600 / 10:04.1f}'
+            for at in COUNT
+        ]
+    ),
+    latency=frame(time=np.random.default_rng(0).normal(0.03, 0.002, T)),
+    latency_and_frames=frame(frame=COUNT, time_ms=np.random.default_rng(0).normal(30, 2, T)),
+    shuffled_unknown_times=shuffled(frame(Zeit=COUNT / 30)),
+    merged_tables=frame(label_x='a', label_y='a'),
+    numbers_sorted_as_text=frame(titles=[*map(str, range(34))]).sort_index(axis=1),
     state=frame(phase=np.where(COUNT // 6 % 2, 'up', 'down')),
     repetitions=frame(frame=COUNT, reps=COUNT // 8),
     remark=frame(remark=[''] * 20 + ['check'] * 4),
@@ -652,6 +663,33 @@ def test_a_multiindex_of_rows_names_takes_and_frames(save):
     data = pd.concat({name: frame(poses) for name, poses in zip('abcd', TAKES)})
 
     assert_takes(read(save(data, index=True)), TAKES)
+
+
+def test_merged_cells_of_any_title_name_takes(save):
+    assert_takes(read(save(joined(Aufnahme=[[name] + [''] * (T - 1) for name in 'abcd']))), TAKES)
+
+
+@pytest.mark.parametrize('batch', [2**20, 700])
+def test_a_repeated_header_starts_a_take_where_the_pose_jumps(save, monkeypatch, batch):
+    monkeypatch.setattr(csv, 'BATCH', batch)
+    for parts, takes in (TAKES, TAKES), (np.split(A, 2), [A]):
+        text = ''.join(frame(poses).to_csv(index=False) for poses in parts)
+
+        assert_takes(read(save(text, f'{len(takes)}.csv')), takes)
+
+
+def test_closing_statistics_are_no_frames(save):
+    assert_takes(read(save(pd.concat([frame(), frame().describe()]), index=True)), [A])
+
+
+def test_a_slip_in_one_title_costs_no_other_joint_its_depth(save):
+    poses = take(joints=20, dims=3)
+    titles = [f'{joint}_{axis}' for joint in Layout.of('kinect20').joints for axis in 'xyz']
+
+    clip = only(save(frame(poses, [*titles[:-1], 'fot_z'])), 'kinect20')
+
+    assert_array_equal(clip.poses[0, :, :-1], np.float32(poses[:, :-1]))
+    assert 'fot_z' in clip.warnings[0]
 
 
 def test_a_take_that_is_there_twice_is_two_clips(save):

@@ -35,6 +35,7 @@ from mmossar.utils.registry import READERS
 BATCH = 2**20  # bytes
 MAX_ROW = 2**22  # characters
 SAMPLE = 2**14  # cells that show what the columns are
+STATISTICS = {'count', 'std', 'min', '25%', '50%', '75%', 'max', 'median'}  # as pandas titles them
 SWAPPED_MARKS = str.maketrans(',.', '.,')
 
 
@@ -104,6 +105,8 @@ class _Text:
         self.header, self.delimiter, self.head = header, delimiter, head
         self.line, self.texts, self.whole = line, texts, whole
         self.mark: str | None = None
+        self.repeats: list[int] = []
+        self.count = 0  # rows so far
         self.titles: list[Title] = header.titles or [('',)] * self._shape[0]
 
     @functools.cached_property
@@ -154,7 +157,9 @@ class _Text:
                 self._drop_notes(lines, numeric)
             start = self._units(lines, numeric) if first else 0
             if any(map(str.strip, lines := lines[start:])):
-                yield self._parse(lines, line + start, numeric, others)
+                batch = self._parse(lines, line + start, numeric, others)
+                self.count += len(batch[0])
+                yield batch
             line, first = line + count, False
 
     def _cells(self, line: str) -> list[str]:
@@ -171,7 +176,7 @@ class _Text:
         """Remove what follows the table: empty rows, a total and remarks."""
         while lines:
             first, *rest = cells = self._cells(lines[-1])
-            total = first.lower().rstrip(':') in TOTALS
+            total = first.lower().rstrip(':') in TOTALS or first in STATISTICS
             total = total and first != self._cells(lines[-2] if lines[1:] else '')[0]
             filled = list(filter(None, rest))
             remark = number(first) is None and len(filled) <= min(2, len(numeric) // 4)
@@ -190,11 +195,12 @@ class _Text:
         with contextlib.suppress(ValueError):
             return self._parse_at_once(lines, mark, numeric, others)
         rows = split_cells((f'{text}\n' for text in lines), self.delimiter, line)
-        kept = [
-            self._padded(self._aligned(row), numeric)
-            for row in rows
-            if not row.is_comment and row.cells not in self.header.rows
-        ]
+        kept: list[Row] = []
+        for row in rows:
+            if row.cells in self.header.rows:
+                self.repeats.append(self.count + len(kept))
+            elif not row.is_comment:
+                kept.append(self._padded(self._aligned(row), numeric))
         return numbers(kept, numeric, mark), [[row.cells[at] for row in kept] for at in others]
 
     def _mark(self, lines: list[str], numeric: Sequence[int]) -> str | None:

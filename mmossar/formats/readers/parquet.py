@@ -33,6 +33,7 @@ class Parquet(TableReader):
 
 class _Columns:
     def __init__(self, file: File) -> None:
+        self.repeats: list[int] = []
         self.file, self.arrow = file, optional('pyarrow', 'parquet')
         with self._opened() as parquet:
             names = parquet.schema_arrow.empty_table().flatten().column_names

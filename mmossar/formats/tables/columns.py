@@ -46,7 +46,8 @@ TABLE_ROLES = ('clip', 'frame', 'time', 'track', 'label', 'group', 'joint', 'ign
 IMAGES = re.compile(r'.*\.(jpe?g|png|bmp|webp|tiff?|heic)', re.IGNORECASE)
 VIDEOS = re.compile(r'.*\.(mp4|avi|mov|mkv|webm|csv|json|npy)', re.IGNORECASE)
 CLOCK = re.compile(r'(?:(\d+):)?(\d+):(\d\d(?:[.,]\d+)?)')
-DAY = 86_400  # seconds
+HOUR = 3600
+HEADER = 'the repeated header'  # the name of a column that counts them
 SIDES = {'left', 'right', 'l', 'r', ''}
 
 Packed = tuple[np.ndarray, np.ndarray]
@@ -188,8 +189,11 @@ class Column:
             return self._numbers[self.codes]
         if self.is_clock:
             times = np.fromiter((_seconds(text.decode()) for text in self.texts), float)
-            midnight = (times < 60).any() and (np.abs(times - DAY) < 60).any()
-            return (times + DAY * (midnight & (times < DAY / 2)))[self.codes]
+            times = times[self.codes]
+            # A clock may start again on the hour, as it does at midnight.
+            steps, within = np.diff(times, prepend=times[:1]), times % HOUR
+            wraps = (steps < 0) & (within <= 1) & (np.roll(within, 1) >= HOUR - 1)
+            return times - HOUR * np.where(wraps, np.floor(steps / HOUR), 0).cumsum()
         return self._names[1][self.codes] if self._names and not self.fault else None
 
     @property
@@ -252,7 +256,7 @@ def _seconds(text: str) -> float:
         return moment.replace(tzinfo=moment.tzinfo or datetime.UTC).timestamp()
     if not (found := CLOCK.search(text)):
         return np.nan
-    return 3600 * float(found[1] or 0) + 60 * float(found[2]) + float(found[3].replace(',', '.'))
+    return HOUR * float(found[1] or 0) + 60 * float(found[2]) + float(found[3].replace(',', '.'))
 
 
 def counts(values: np.ndarray) -> bool:
@@ -271,6 +275,12 @@ def counts(values: np.ndarray) -> bool:
     even = np.abs(steps - step) <= step / 2
     drops = (steps[falls] < -1.5 * step).all() and not (falls[1:] & falls[:-1]).any()
     return bool(drops and even.mean() >= 0.6)
+
+
+def is_even(values: np.ndarray) -> bool:
+    """Whether numbers in any order are distinct and evenly spaced, as a video's times are."""
+    steps = np.diff(np.sort(values))
+    return bool(steps.max() < 2 * steps.min())
 
 
 def combined(size: int, *codes: np.ndarray) -> np.ndarray:

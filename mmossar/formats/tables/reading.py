@@ -13,12 +13,14 @@ from mmossar.formats.sources import File
 from mmossar.formats.table import ROW, Row
 from mmossar.formats.tables import long
 from mmossar.formats.tables.columns import (
+    HEADER,
     Column,
     Packed,
     changes,
     counts,
     find_stated,
     hint,
+    is_even,
     packed,
 )
 from mmossar.formats.tables.poses import Poses
@@ -39,9 +41,10 @@ Batch = tuple[np.ndarray, list[Sequence[str]]]
 
 
 class Table(Protocol):
-    """A file's header and rows."""
+    """A file's header and rows. ``repeats`` has the rows so far that follow the header again."""
 
     titles: list[Title]
+    repeats: list[int]
 
     def sample(self) -> list[Row]:
         """The first rows, with a cell for each title."""
@@ -96,6 +99,10 @@ class TableReader(PoseReader):
             layout, whole, naming = found.layout, columns, list[Column]()
             if found.is_long and len(poses.digests):
                 columns, layout, naming = long.pivot(columns, poses, self.layout)
+            elif table.repeats:
+                parts = np.searchsorted(table.repeats, np.arange(len(poses.digests)), 'right')
+                texts = np.arange(len(table.repeats) + 1).astype('S')
+                columns = [*columns, Column(HEADER, HEADER, texts, parts, HEADER)]
             takes = Takes(columns, poses, ['clip', 'frame'] if found.in_time else row_roles, bare)
             takes.roles['joints'] = naming
             used = {column.name for own in takes.roles.values() for column in own}
@@ -158,7 +165,8 @@ def _is_measured(column: Column) -> bool:
     """Whether a column's fractions go up and down from row to row, as an angle's do."""
     if column.role or len(column.texts) < 8 or not column.is_numeric or column.is_whole:
         return False
-    return changes(column.codes).mean() > 0.5 and not counts(column.values)  # type: ignore[arg-type]
+    values = np.asarray(column.values)
+    return changes(column.codes).mean() > 0.5 and not counts(values) and not is_even(values)
 
 
 def _drop_depth(poses: Poses) -> bool:

@@ -7,7 +7,16 @@ from dataclasses import replace
 import numpy as np
 
 from mmossar.formats.tables import motion
-from mmossar.formats.tables.columns import Column, changes, combined, counts, first_rows, hint
+from mmossar.formats.tables.columns import (
+    HEADER,
+    Column,
+    changes,
+    combined,
+    counts,
+    first_rows,
+    hint,
+    is_even,
+)
 from mmossar.formats.tables.poses import Poses
 from mmossar.poses.landmarks import HAND
 from mmossar.utils.errors import InputError
@@ -74,7 +83,7 @@ class Roles:
         blank = column.blank
         if not blank.any() or column.role in ('frame', 'time', 'image'):
             return column
-        merged = column.role in ('clip', 'label', 'group') and not blank[0]
+        merged = column.role in ('clip', 'label', 'group', None) and not blank[0]
         merged = merged and bool((blank[1:] | blank[:-1]).all())
         kept = ~blank | (self.poses.digests != 0) & (not merged)
         above = np.maximum.accumulate(np.where(kept, np.arange(self.size), kept.argmax()))
@@ -84,6 +93,8 @@ class Roles:
         """Find the column of frames, or else of times, of images, or one that counts."""
         frame, time, image = (self._ordering(role) for role in ('frame', 'time', 'image'))
         self.images = image
+        if time and not time.stated and self._is_duration(time, frame):
+            time = None
         if time and not time.stated and not frame and self._is_coarse(time):
             self.clock, time = time, None
         else:
@@ -135,6 +146,20 @@ class Roles:
         changing = changes(column.codes if column.values is None else column.values).mean()
         return changing > 2 * SCATTERED or (changing > 1 / CROWD and self._together(column))
 
+    def _is_duration(self, time: Column, frame: Column | None) -> bool:
+        """Whether times go up and down along rows that are in order, as a tool's latency does."""
+        if time.values is None or (np.diff(time.values) < 0).sum() <= SCATTERED * self.size:
+            return False
+        if frame and frame.values is not None:
+            falls = np.diff(time.values) < 0
+            return bool((falls == (np.diff(frame.values) < 0)).mean() < 1 - UNSURE)
+        return self._is_smoother(self.rows, np.argsort(time.values))
+
+    def _is_smoother(self, rows: np.ndarray, others: np.ndarray) -> bool:
+        """Whether one order of the rows makes far smaller steps than another."""
+        step, other = (self.poses.typical(own[:-1], own[1:]) for own in (rows, others))
+        return 2 * step < other
+
     def _is_coarse(self, time: Column) -> bool:
         """Whether several frames share a time, as whole seconds or the date of a take do."""
         return not self._is_per_frame(time) and not self._together(time)
@@ -152,12 +177,10 @@ class Roles:
                 continue
             if counts(values) and self._is_per_frame(column):
                 found.append((len(column.texts), column))
-            elif len(column.texts) == self.size and (column.is_whole or not column.is_numeric):
-                rows, order = self.rows, np.argsort(values)
-                step = self.poses.typical(rows[:-1], rows[1:])
-                if 2 * self.poses.typical(order[:-1], order[1:]) < step:  # A shuffled index.
+            elif len(column.texts) == self.size:
+                if self._is_smoother(np.argsort(values), self.rows):  # A shuffled index.
                     found.append((self.size, column))
-                elif self.size > CROWD and (np.diff(values) == -1).all():
+                elif self.size > CROWD and (np.diff(values) < 0).all() and is_even(values):
                     down = column
         if down and not found:
             raise InputError(
@@ -229,7 +252,9 @@ class Roles:
         rows, frames, groups = self.rows, self._one('frames'), self.roles.get('groups', [])
         if not frames or self.stated & {'clip', 'group'}:
             return
-        for column in (c for c in (*self.free, *groups) if 1 < len(c.texts) <= FEW):
+        for column in (
+            c for c in (*self.free, *groups) if 1 < len(c.texts) <= FEW and c.name != HEADER
+        ):
             codes, grouped = column.codes[rows], column in groups
             keys = self._keys('clips', 'labels', *['groups'] * (not grouped))
             instants = combined(len(rows), keys, self.order[rows])

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mmossar.formats.tables import motion
-from mmossar.formats.tables.columns import Column, changes, combined, first_rows
+from mmossar.formats.tables.columns import HEADER, Column, changes, combined, first_rows
 from mmossar.formats.tables.frames import GAP, Count, is_shuffled, restarts, seconds, usual_step
 from mmossar.formats.tables.poses import Poses
 from mmossar.formats.tables.roles import CROWD, SCATTERED, SURE, Roles
@@ -231,7 +231,7 @@ class Takes(Roles):
                 self._use('clips', column)
                 new = changes(column.codes[self.rows]) & changes(self.order[self.rows])
                 self.starts |= new
-            elif column is not self.clock:
+            elif column is not self.clock and column.name != HEADER:
                 smooth = motion.jumps(self.poses, rows, runs, cuts, motion.JOLT) < 0.5 + state / 4
                 passed.append((column, rows[cuts], smooth and (state or counted)))
         return passed

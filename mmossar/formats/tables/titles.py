@@ -27,15 +27,18 @@ FILLERS |= {'position', 'pos', 'coord', 'coordinate'}
 QUALIFIERS = {
     *('world', 'image', 'img', 'px', 'pixel', 'pixels', 'norm', 'normalized'),
     *('normalised', 'scaled', 'raw', 'smooth', 'smoothed', 'filtered', 'mm', 'cm'),
+    *('camera', 'color', 'depth', 'screen', 'local', 'global', 'rel', 'relative'),
 }
 NOT_POSITIONS = {
     *('bbox', 'box', 'roi', 'min', 'max', 'angle', 'vel', 'velocity', 'speed', 'acc', 'accel'),
     *('acceleration', 'gyro', 'rot', 'rotation', 'orientation', 'quat', 'delta', 'std'),
+    *('ori', 'quaternion', 'euler', 'diff'),
 }
 PEOPLE = {
     *('person', 'player', 'subject', 'actor', 'body', 'skeleton', 'individual', 'animal', 'mouse'),
     *('hand', 'id', 'track', 'inst', 'instance'),
 }
+MERGED = {'frame', 'time', 'timestamp', 'label', 'class'}  # pandas' merge adds _x and _y
 INSTANTS = {'frame', 'f', 't', 'time', 'step'}
 MIN_JOINTS = 3  # of each of several people in a row
 
@@ -100,7 +103,7 @@ def titled_coordinates(titles: tuple[Title, ...], expected: Layout | None) -> Co
     people = _people(joints, any(len(title) > 1 for title in titles))
     if not joints or (len(joints) == 1 and () not in joints):
         return None
-    dims = 3 if all(2 in axes for axes in joints.values()) else 2
+    dims = 3 if 2 * sum(2 in axes for axes in joints.values()) > len(joints) else 2
     names = list(next(iter(people.values())))
     tracks = tuple(people) if len(people) > 1 else ()
     in_time = bool(tracks) and words(tracks[0])[0] in INSTANTS and words(tracks[0])[-1].isdecimal()
@@ -171,7 +174,7 @@ def _of_words(title: str) -> _Value | None:
         return None
     axis = COORDINATES.get(parts.pop(found[0]), CONFIDENCE)
     variant = [word for word in parts if word in QUALIFIERS or word in NOT_POSITIONS]
-    if parts == ['frame']:
+    if ' '.join(parts) in MERGED:
         variant.append('roi')
     if camera := re.search(r'\b(cam|camera) \d+', ' '.join(parts)):
         variant, parts = [*variant, camera[0]], ' '.join(parts).replace(camera[0], '').split()

@@ -12,6 +12,7 @@ from mmossar.formats.tables.titles import Coordinates
 from mmossar.poses.arrays import by_axis, from_array, unflatten
 from mmossar.skeleton import Layout
 from mmossar.utils.errors import InputError
+from mmossar.utils.text import natural_order
 
 MIN_COLUMNS = 6
 MAX_BEFORE, MAX_AFTER = 4, 2  # numbers in a row that are no coordinates
@@ -24,15 +25,19 @@ def is_pose(cells: Sequence[str]) -> bool:
 
 
 def numbered_titles(titles: Sequence[str]) -> list[int]:
-    """The longest run of titles such as ``0, 1, 2`` or ``f0, f1, f2``, if it could hold a pose."""
+    """The longest run of titles such as ``0, 1, 2`` or ``f0, f1, f2``, if it could hold a pose.
 
-    def run(at: int) -> object:
-        found = re.fullmatch(r'(\D*)(\d{1,5})', titles[at])
-        return (found[1], int(found[2]) - at) if found else at
+    Its indices are in the order of the numbers, also where the titles were sorted as text.
+    """
 
-    runs = (list(own) for _, own in itertools.groupby(range(len(titles)), run))
+    def run(rank: int) -> object:
+        found = re.fullmatch(r'(\D*)(\d{1,5})', titles[order[rank]])
+        return (found[1], int(found[2]) - rank) if found else rank
+
+    order = sorted(range(len(titles)), key=lambda at: natural_order(titles[at]))
+    runs = ([order[rank] for rank in own] for _, own in itertools.groupby(range(len(order)), run))
     longest = max(runs, key=len, default=[])
-    return longest if len(longest) >= MIN_COLUMNS else []
+    return longest if MIN_COLUMNS <= len(longest) == max(longest) + 1 - min(longest) else []
 
 
 def untitled_coordinates(
