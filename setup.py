@@ -11,5 +11,5 @@ setup(
         *(f'mmossar.configs.{name}' for name in configs),
     ],
     package_dir={'mmossar.configs': 'configs'},
-    package_data={'': ['*.csv', '*.html', '*.json', '*.txt']},
+    package_data={'': ['*.csv', '*.html', '*.json', '*.pth', '*.txt']},
 )

@@ -70,7 +70,7 @@ def fit(
 
     cfg = recipe(method, backbone, schedule)
     cfg.data = dict(people=data.people, frames=FRAMES)
-    cfg.transforms = dict(origin=dict(type='KeepOrigin'), **cfg.transforms)
+    cfg.transforms = {'origin': dict(type='KeepOrigin'), **cfg.transforms}
     cfg = override(cfg, options or {})
     if has_custom_parts(cfg):
         _check_exportable(data, folds, cfg)

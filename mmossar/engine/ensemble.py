@@ -105,12 +105,13 @@ class Ensemble(nn.Module):
         classes = torch.stack(support).sum(0).argmax(1)
         return classes, torch.stack(scores).mean(0), torch.cat(features, 1)
 
-    def outputs(self, clips: Sequence[np.ndarray]) -> list[Outputs]:
+    def outputs(self, clips: Sequence[np.ndarray], fitting: bool = False) -> list[Outputs]:
         """Each member's outputs for poses [M, T, V, C] in the model's layout, main actor first."""
         layout = Layout.of(self.settings['model']['layout'])
         store = MemoryStore((poses[: self.people] for poses in clips), layout)
         whole = Clips(store, np.arange(len(store)), np.full(len(store), UNKNOWN), self.people)
-        return [infer(member.network, whole, member.scorer.requires) for member in self.members]
+        wanted = self.members[0].scorer.wanted(self.members[0].network.provides if fitting else ())
+        return [infer(member.network, whole, wanted) for member in self.members]
 
     def predict(self, clips: Sequence[np.ndarray]) -> Verdicts:
         classes, scores, _ = self.decide(self.outputs(clips))
@@ -123,7 +124,7 @@ class Ensemble(nn.Module):
                 f'The scorer {self.settings["scorer"]["type"]} cannot add a class without '
                 'training. Fit again with the new clips, or fit with the default method.'
             )
-        for member, outputs in zip(self.members, self.outputs(clips)):
+        for member, outputs in zip(self.members, self.outputs(clips, fitting=True)):
             member.scorer.enroll(outputs)
 
 

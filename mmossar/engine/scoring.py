@@ -31,7 +31,8 @@ class OutputCache:
 
 
 def fit_scorer(scorer: Scorer, cache: OutputCache) -> None:
-    train = cache['train']
+    wanted, clips = scorer.wanted(cache.network.provides), cache.experiment.data.train
+    train = cache['train'] if wanted <= {*cache.wanted} else infer(cache.network, clips, wanted)
     torch.manual_seed(cache.experiment.model['seed'])
     device = train.logits.device
     scorer.to(device).fit(train, torch.tensor(cache.experiment.data.train.labels, device=device))

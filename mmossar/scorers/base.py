@@ -1,5 +1,6 @@
 """The base class of post-hoc scorers."""
 
+from collections.abc import Collection
 from typing import Any
 
 import torch
@@ -40,13 +41,19 @@ class Scorer(nn.Module):
     Attributes:
         requires: What the scorer reads beyond logits and features: ``'linear'`` for
             ``Outputs.linear``, or keys of ``Outputs.extras``.
+        fit_requires: Further extras that ``fit`` and ``enroll`` use, if the recognizer has them.
         has_class_scores: Whether it defines ``per_class``, which an ensemble then averages.
         can_enroll: Whether it defines ``enroll``.
     """
 
     requires: tuple[str, ...] = ()
+    fit_requires: tuple[str, ...] = ()
     has_class_scores = False
     can_enroll = False
+
+    def wanted(self, provided: Collection[str]) -> set[str]:
+        """What it requires, and those of the ``provided`` extras that its fit uses."""
+        return {*self.requires, *(name for name in self.fit_requires if name in provided)}
 
     def fit(self, train: Outputs, labels: Tensor) -> None:
         """Fit to the training clips and their classes [N], forgetting any earlier fit."""

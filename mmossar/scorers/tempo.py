@@ -40,11 +40,15 @@ class ClassDistance(Scorer):
         self.means = torch.cat([self.means, self.whitened(outputs).mean(0, keepdim=True)])
 
     def per_class(self, outputs: Outputs) -> Tensor:
+        return self.closeness(outputs, self.means)
+
+    def closeness(self, outputs: Outputs, means: Tensor) -> Tensor:
+        """Each clip's score for each of the whitened ``means``."""
         white = self.whitened(outputs)
         if exporting():
-            gaps = (white[:, None] - self.means).square().mean(2)
+            gaps = (white[:, None] - means).square().mean(2)
         else:  # With no [N, K, D] in memory. In float32, the expanded square would lose digits.
-            gaps = torch.cdist(white.double(), self.means.double()).square() / white.shape[1]
+            gaps = torch.cdist(white.double(), means.double()).square() / white.shape[1]
         return -(gaps.to(white) + 1e-3).log()
 
     def decide(self, outputs: Outputs) -> tuple[Tensor, Tensor]:

@@ -36,7 +36,7 @@ def convert(poses: np.ndarray, source: Layout, target: Layout, what: str = 'It')
         >>> convert(np.array([[1.0, 5.0], [3.0, 5.0]]), hips, Layout(['pelvis'], [0]))
         array([[2., 5.]])
     """
-    weights = _weights(tuple(source.joints), tuple(target.joints))
+    weights = joint_weights(tuple(source.joints), tuple(target.joints))
     coords, shared = poses.shape[-1], weights.any(1).sum()
     if target.dims == 2 and source.on_image:
         poses = poses[..., :2]
@@ -65,7 +65,7 @@ def _needed(source: Layout, target: Layout) -> int:
 
 
 @functools.lru_cache(maxsize=64)
-def _weights(source: tuple[str, ...], target: tuple[str, ...]) -> np.ndarray:
+def joint_weights(source: tuple[str, ...], target: tuple[str, ...]) -> np.ndarray:
     """Each target joint as a mean of source joints, [V', V]."""
     rows = dict(zip(map(plain_name, source), np.eye(len(source), dtype=np.float32)))
     for joint, *parts in STAND_INS:

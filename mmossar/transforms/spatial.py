@@ -36,6 +36,14 @@ class Centre(nn.Module):
         return replace(batch, poses=(poses - origin[:, None, None, None]) * seen)
 
 
+def turned(poses: Tensor, angles: Tensor, axis: int) -> Tensor:
+    """Turn poses [..., V, 3] about an axis, each by its own angle [...]."""
+    cos, sin, xyz = angles.cos()[..., None], angles.sin()[..., None], list(poses.unbind(-1))
+    a, b = (axis + 1) % 3, (axis + 2) % 3
+    xyz[a], xyz[b] = cos * xyz[a] - sin * xyz[b], sin * xyz[a] + cos * xyz[b]
+    return torch.stack(xyz, -1)
+
+
 def rotations(angles: Tensor, coords: int) -> Tensor:
     """Convert Euler angles about x, y and z [N, 3] into the matrices Rz·Ry·Rx, or in 2-D, Rz."""
     matrix = identity = (

@@ -21,7 +21,7 @@ def unit(clips: Tensor) -> Tensor:
 def load_weights(network: nn.Module, location: str, heads: Iterable[str], remedy: str) -> None:
     """Set every tensor of ``network`` from a file, leaving out the file's classifiers."""
     path, dropped = locate(location), tuple(f'{head}.' for head in heads)
-    state = {key: value for key, value in _read(path).items() if not key.startswith(dropped)}
+    state = {key: value for key, value in read_state(path).items() if not key.startswith(dropped)}
     try:
         network.load_state_dict(state)
     except RuntimeError as error:
@@ -29,7 +29,7 @@ def load_weights(network: nn.Module, location: str, heads: Iterable[str], remedy
         raise InputError(f'{path} does not fit the backbone ({cause}). {remedy}') from None
 
 
-def _read(path: Path) -> dict[str, Tensor]:
+def read_state(path: Path) -> dict[str, Tensor]:
     """Read a state dict from a torch or safetensors file, running no code from it."""
     if not path.is_file():
         raise InputError(

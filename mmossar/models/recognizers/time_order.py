@@ -34,8 +34,10 @@ class TimeOrder(MultiStream):
     The fraction ``unchanged`` of the training clips keep their order.
     """
 
+    pretexts = len(orders(1))  # labels for each class
+
     def __init__(self, *, classes: int, unchanged: float = 0.5, **settings: Any) -> None:
-        super().__init__(classes=classes * len(orders(1)), **settings)
+        super().__init__(classes=classes * self.pretexts, **settings)
         self.classes, self.unchanged = classes, check_fraction("TimeOrder's unchanged", unchanged)
 
     def forward(self, batch: Batch, mode: str = 'predict', wanted: Collection[str] = ()) -> Any:  # type: ignore[override]

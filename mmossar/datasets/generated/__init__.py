@@ -1,0 +1,1 @@
+"""Procedurally generated actions, to pretrain on: classes, bodies that perform them, cameras."""

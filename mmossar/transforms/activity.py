@@ -1,0 +1,81 @@
+"""Find where in a clip something happens, and resample that part."""
+
+from dataclasses import replace
+
+import torch
+from torch import Tensor, nn
+
+from mmossar.registry import TRANSFORMS
+from mmossar.structures import Batch
+from mmossar.transforms.canonical import middles, seen
+from mmossar.utils.checks import check_fraction, check_non_negative, check_positive_int
+
+COARSE = 40  # frames in which the activity is sought
+ONSET = 0.15  # of the greatest departure from the first or last pose
+STILL = 0.1  # body radii; a smaller departure is noise
+MARGIN = 0.08  # of the activity's length, kept on each side of it
+
+
+def sample(poses: Tensor, times: Tensor, width: Tensor) -> Tensor:
+    """Poses [N, M, T, V, C] at the frames [N, T'], by a triangular kernel of ``width`` [N].
+
+    A joint that is missing there is filled in from its nearest sightings.
+    """
+    frames = torch.arange(poses.shape[2], device=poses.device)
+    apart = ((times[..., None] - frames) / width.clamp(min=1)[:, None, None]).abs()
+    weights = ((1 - apart).relu() + 1e-4 / (1 + apart.square()).square())[:, None]
+    counts = (weights @ seen(poses)[..., 0])[..., None]
+    sums = (weights @ poses.flatten(3)).view(*counts.shape[:-1], poses.shape[4])
+    return sums / counts.clamp(min=1e-30)
+
+
+def radius(poses: Tensor) -> Tensor:
+    """The RMS distance of joints [..., T, V, C] from their frame's middle, [..., 1, 1, 1]."""
+    there = seen(poses)
+    squares = ((poses - middles(poses, there)) * there).square().sum((-3, -2, -1), keepdim=True)
+    mean = squares / there.sum((-3, -2), keepdim=True).clamp(min=1)
+    return torch.where(mean > 0, mean, 1).sqrt()
+
+
+def _idle(poses: Tensor) -> Tensor:
+    """For how many frames the poses [N, T, J, C], in body radii, stay near the first, [N]."""
+    departure = (poses - poses[:, :1]).square().sum(3).amax(2).sqrt()
+    peak = departure.amax(1, keepdim=True)
+    near = (1.5 - departure / (ONSET * peak).clamp(min=STILL)).clamp(0, 1)
+    so_far = near[:, None] + torch.ones(poses.shape[1], poses.shape[1], device=poses.device).triu(1)
+    # A held posture has no onset, and is kept whole.
+    return (so_far.amin(2).sum(1) - 1) * (peak[:, 0] / STILL - 2).clamp(0, 1)
+
+
+@TRANSFORMS.register_module()
+class ResampleActive(nn.Module):
+    """Cut the idle frames off both ends of each clip, and bring the rest to ``frames`` frames.
+
+    Training keeps from ``train_share`` of the rest to all of it, and changes its pace by up to
+    ``warp``.
+    """
+
+    def __init__(self, frames: int = 24, train_share: float = 0.7, warp: float = 0.5) -> None:
+        super().__init__()
+        self.frames = check_positive_int("ResampleActive's frames", frames)
+        self.train_share = check_fraction("ResampleActive's train_share", train_share)
+        self.warp = check_non_negative("ResampleActive's warp", warp, below=1)
+
+    def forward(self, batch: Batch) -> Batch:
+        poses, device = batch.poses, batch.poses.device
+        last = batch.lengths.to(poses.dtype)[:, None] - 1
+        step = last / (COARSE - 1)
+        coarse = sample(poses, torch.arange(COARSE, device=device) * step, 1.5 * step[:, 0])
+        coarse = (coarse / radius(coarse[:, :1])).transpose(1, 2).flatten(2, 3)
+        before, after = _idle(torch.cat([coarse, coarse.flip(1)]))[:, None].chunk(2)
+        length = (COARSE - 1 - before - after).clamp(min=2) * step
+        times = torch.linspace(-MARGIN, 1 + MARGIN, self.frames, device=device)
+        if self.training:
+            cut, start, bend = torch.rand(3, *last.shape, device=device).to(poses)
+            cut = cut * (1 - self.train_share)
+            times = times + self.warp * (2 * bend - 1) * (torch.pi * times).sin() / torch.pi
+            times = start * cut + (1 - cut) * times
+        times = torch.minimum((before * step + times * length).relu(), last)
+        steps = length[:, 0] * (1 + 2 * MARGIN) / self.frames
+        lengths = torch.full_like(batch.lengths, self.frames)
+        return replace(batch, poses=sample(poses, times, steps), lengths=lengths)
