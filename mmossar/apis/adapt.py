@@ -68,6 +68,11 @@ def adapt(
     if unknown_share is not None:
         check_non_negative('The unknown share', unknown_share, below=1)
     start = Ensemble.of_model(model)
+    if len(model.labels) < 2 or start.settings['scorer'].get('negatives'):
+        raise InputError(
+            'A model of one class, or with negatives, cannot be adapted. Fit one on two classes '
+            'or more, with the negatives as a class of their own.'
+        )
     cfg = _config(start, method or METHOD, schedule, options or {})
     if unknown_share is not None:
         rule = dict(type='unknown_share', share=float(unknown_share))
@@ -94,6 +99,7 @@ def adapt(
         labels=model.labels,
         window=min(sites.facts['window'], MAX_WINDOW),
         threshold=threshold,
+        sided=model.manifest['sided'],
         report=report,
         training=dict(adapted=True),
     )

@@ -42,6 +42,8 @@ class OpenSetClassifier(ClassifierMixin, BaseEstimator):
         accept: float = 0.95,
         seed: int = 0,
         fps: float | None = None,
+        mirror: bool = False,
+        negatives: Any = None,
         method: str | None = None,
         backbone: str | None = None,
         schedule: str | None = None,
@@ -54,6 +56,8 @@ class OpenSetClassifier(ClassifierMixin, BaseEstimator):
         self.accept = accept
         self.seed = seed
         self.fps = fps
+        self.mirror = mirror
+        self.negatives = negatives
         self.method = method
         self.backbone = backbone
         self.schedule = schedule

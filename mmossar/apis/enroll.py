@@ -2,8 +2,11 @@
 
 from typing import Any
 
+import numpy as np
+
 from mmossar.deploy.package import package
 from mmossar.engine.ensemble import Ensemble
+from mmossar.engine.mirroring import sided_classes
 from mmossar.engine.training_data import as_label
 from mmossar.runtime import Model
 from mmossar.runtime.inputs import Inputs
@@ -30,7 +33,13 @@ def enroll(model: Model, label: Any, clips: Any) -> Model:
             raise InputError(f'Clip {clip.name} cannot be enrolled: {clip.skip}. Leave it out.')
     ensemble, poses = Ensemble.of_model(model), [clip.poses for clip in clips]
     ensemble.enroll(poses)
-    grown = package(ensemble, dict(model.manifest, labels=[*model.labels, label]), poses, model)
+    facts = dict(model.manifest, labels=[*model.labels, label])
+    if facts['sided'] is not None:
+        classes = np.full(len(poses), len(model.labels))
+        facts['sided'] = sorted(
+            {*facts['sided'], *sided_classes(ensemble, poses, classes, model.threshold)}
+        )
+    grown = package(ensemble, facts, poses, model)
     if model.templates:
         own = make_templates(model.layout, model.people, poses, [0] * len(poses))
         grown.templates = model.templates + own

@@ -11,15 +11,18 @@ from mmossar.engine.config import override
 from mmossar.engine.crossfit import cross_fit
 from mmossar.engine.fit_report import describe_folds, describe_report, make_report
 from mmossar.engine.folds import Folds, make_folds
+from mmossar.engine.mirroring import sided_classes
 from mmossar.engine.recipe import FRAMES, recipe
-from mmossar.engine.training_data import TrainingData, validate_training_data
+from mmossar.engine.training_data import TrainingData, validate_training_data, with_negatives
 from mmossar.formats.layouts import LayoutLike, as_layout
 from mmossar.poses.clip import MAX_PEOPLE
+from mmossar.registry import RECOGNIZERS, SCORERS
 from mmossar.runtime import Model
 from mmossar.runtime.manifest import MAX_WINDOW
 from mmossar.runtime.templates import make_templates
 from mmossar.scorers.thresholds import check_calibration_size, miscoverage, source_rate
 from mmossar.utils.checks import check_int_range
+from mmossar.utils.errors import InputError
 from mmossar.utils.text import escaping_stdout
 
 
@@ -33,6 +36,8 @@ def fit(
     seed: int = 0,
     *,
     fps: Any = None,
+    mirror: bool = False,
+    negatives: Any = None,
     method: str | None = None,
     backbone: str | None = None,
     schedule: str | None = None,
@@ -50,6 +55,8 @@ def fit(
         accept: The fraction of known actions by new people that the model should accept.
         seed: The same seed, clips and machine give the same model.
         fps: Frames a second, one number or one for each clip, where a clip does not state it.
+        mirror: Let each class accept its mirror image too, unless that is another class.
+        negatives: Clips of what is none of the actions, as ``predict`` takes them.
         method, backbone, schedule: Fragments, by name or path, instead of the default recipe's.
         people: How many people the model watches. By default two if a class shows two, else one.
         options: Overrides of the config, as in ``{'train_cfg.min_steps': 2000}``.
@@ -63,6 +70,7 @@ def fit(
     data = validate_training_data(
         clips, labels, groups, as_layout(layout), people and int(people), fps
     )
+    data = data if negatives is None else with_negatives(data, negatives)
     say(data)
     folds = make_folds(data.clips, data.classes, data.layout, seed)
     check_calibration_size(int(folds.held_out.sum()), accept)
@@ -71,25 +79,46 @@ def fit(
     cfg = recipe(method, backbone, schedule)
     cfg.data = dict(people=data.people, frames=FRAMES)
     cfg.transforms = {'origin': dict(type='KeepOrigin'), **cfg.transforms}
-    cfg = override(cfg, options or {})
+    cfg = _for_classes(override(cfg, options or {}), data)
     if has_custom_parts(cfg):
         _check_exportable(data, folds, cfg)
     ensemble, held_out = cross_fit(data, folds, cfg, seed, verbose)
     scores = sorted(held_out.scores.tolist())
+    threshold = source_rate(scores, accept)
     manifest = dict(
         data.facts,
         labels=data.labels,
         window=min(data.window, MAX_WINDOW),
-        threshold=source_rate(scores, accept),
+        threshold=threshold,
         accept=float(str(accept)),
         report=make_report(data, folds, held_out),
         training=dict(held_out_scores=scores),
     )
     poses = [clip.poses for clip in data.clips]
+    if mirror:
+        manifest['sided'] = sided_classes(ensemble, poses, data.classes, threshold)
     model = package(ensemble, manifest, poses)
     model.templates = make_templates(model.layout, model.people, poses, data.classes)
     say(describe_report(model.manifest))
     return model
+
+
+def _for_classes(cfg: Config, data: TrainingData) -> Config:
+    """Tell the scorer of the negatives. Refuse a method that cannot learn these classes."""
+    scorer, kind = SCORERS.part_of(cfg.scorer), cfg.method.get('type', 'MultiStream')
+    if data.negatives and not scorer.takes_negatives:
+        raise InputError(
+            f'The scorer {cfg.scorer.type} takes no negatives. Use the default method, or make '
+            'them a class of their own.'
+        )
+    if len(data.labels) < 2 and not (
+        scorer.has_class_scores and RECOGNIZERS.find(kind).pretexts > 1
+    ):
+        raise InputError(
+            f'The clips have the one label {data.labels[0]!r}, and this method needs two or more. '
+            'Use the default method, or add a class.'
+        )
+    return override(cfg, {'scorer.negatives': True}) if data.negatives else cfg
 
 
 def _check_exportable(data: TrainingData, folds: Folds, cfg: Config) -> None:

@@ -4,12 +4,13 @@ import copy
 import random
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import torch
 
+from mmossar.benchmark.conditions import conditions
 from mmossar.datasets.clips import Clips
 from mmossar.datasets.store import write_store
 from mmossar.evaluation import open_set_metrics
@@ -70,6 +71,9 @@ class Trial:
         shots: Also enroll each unknown class, alone, from this many clips.
         timeline: Also measure the frame accuracy on joined test clips.
         unknown_shares: Also adapt to targets with these fractions of unknown clips.
+        fitting: The keywords that ``fit`` alone gets.
+        negatives: Give ``fit`` every second unknown class's training clips as negatives.
+        conditions: Also test the known clips under other recording conditions.
     """
 
     settings: Mapping[str, Any]
@@ -80,13 +84,16 @@ class Trial:
     shots: int = 0
     timeline: bool = False
     unknown_shares: Sequence[float] = ()
+    fitting: Mapping[str, Any] = field(default_factory=dict)
+    negatives: bool = False
+    conditions: bool = False
 
     def __post_init__(self) -> None:
         protocol = self._data().protocol
         if self.unknown_shares and 'target' not in protocol:
             raise InputError('The protocol has no target domain. Name a pair, such as utd_msr.')
-        if self.shots and 'domains' in self.settings:
-            raise InputError('--enroll needs one domain, and the data has several. Leave it out.')
+        if (self.shots or self.negatives) and 'domains' in self.settings:
+            raise InputError('--enroll and --negatives need one domain, and the data has several.')
 
     def run(self, fit: Callable[..., Model]) -> Iterator[tuple[str, Figures]]:
         """Fit on the known training clips, and yield the test figures of each model by name."""
@@ -95,8 +102,21 @@ class Trial:
         subjects = _subjects(data.train)
         groups = subjects if self.groups and len(set(subjects)) > 1 else None
         layout = replace(data.layout, dims=2) if self.flat else data.layout
-        model = fit(*source, layout, groups, people=self.settings.get('people'), **keywords)
-        figures = clip_figures(model, test, data.test.labels, model.threshold)
+        fitting = dict(self.fitting, people=self.settings.get('people'))
+        declared = np.zeros(len(test), bool)
+        if self.negatives:
+            pool, pooled, tested = self._unknown_pool(data.test)
+            chosen = np.unique(pooled)[::2]
+            fitting['negatives'] = self._clips(pool[np.isin(pooled, chosen)])
+            declared = np.isin(tested, chosen)
+        model = fit(*source, layout, groups, **fitting, **keywords)
+        others = self._clips(data.test[~declared])
+        figures = clip_figures(model, others, data.test.labels[~declared], model.threshold)
+        if self.negatives:
+            answers = model.predict(self._clips(data.test[declared]))
+            figures['Negatives rejected'] = 100 * float(np.mean([a.label is None for a in answers]))
+        if self.conditions:
+            figures |= self._conditions(model, data.test[data.test.labels != UNKNOWN])
         if self.shots:
             figures |= self._enrollment(model, data.test)
         if self.timeline:
@@ -121,15 +141,30 @@ class Trial:
         protocol = self.settings['protocols'][name]
         return self._data(protocols={name: dict(train=protocol['test'], test=protocol[role])}).test
 
-    def _clips(self, clips: Clips) -> list[Clip]:
+    def _clips(self, clips: Clips, change: Callable = lambda poses, _: poses) -> list[Clip]:
         store, dims = clips.store, 2 if self.flat else clips.store.coords
-        layout = replace(store.layout, dims=dims)
-        return [Clip(store.names[i], store[i][..., :dims].copy(), layout=layout) for i in clips.ids]
+        whole, layout = (replace(store.layout, dims=n) for n in (store.coords, dims))
+        each = ((store.names[i], change(store[i], whole)[..., :dims].copy()) for i in clips.ids)
+        return [Clip(name, poses, layout=layout) for name, poses in each]
 
-    def _enrollment(self, model: Model, test: Clips) -> Figures:
-        pool, rng, rates = self._labelled('train'), np.random.default_rng(self.seed), []
+    def _conditions(self, model: Model, known: Clips) -> Figures:
+        """The known clips that are accepted and correctly named, under each condition."""
+        found = {
+            name: [answer.label for answer in model.predict(self._clips(known, change))]
+            for name, change in conditions(known.store.coords, self.flat).items()
+        }
+        return {name: 100 * float(np.mean(known.labels == each)) for name, each in found.items()}
+
+    def _unknown_pool(self, test: Clips) -> tuple[Clips, np.ndarray, np.ndarray]:
+        """The training subset's unknown clips, their own labels, and the test clips' own."""
+        pool = self._labelled('train')
         pool = pool[(pool.labels == UNKNOWN) & ~pool.copies_of(test)]
         pooled, tested = (np.array(each.store.labels)[each.ids] for each in (pool, test))
+        return pool, pooled, tested
+
+    def _enrollment(self, model: Model, test: Clips) -> Figures:
+        (pool, pooled, tested), rng = self._unknown_pool(test), np.random.default_rng(self.seed)
+        rates = []
         for action in np.intersect1d(pooled, tested):
             shots = pool[rng.permutation(np.flatnonzero(pooled == action))[: self.shots]]
             grown = copy.copy(model).enroll(new := len(model.labels), self._clips(shots))

@@ -12,6 +12,8 @@ def configure(parser: ArgumentParser) -> None:
     add('--out', required=True, type=Path, metavar='MODEL', help='such as actions.mmossar')
     add_reading(parser, 'the joints, where the files do not say', fps=True)
     add('--accept', type=float, default=0.95, help='of known actions by new people (default: 0.95)')
+    add('--mirror', action='store_true', help='let each class accept its mirror image too')
+    add('--negatives', nargs='+', metavar='DATA', help='clips of what is none of the actions')
     add('--seed', type=int, default=0)
     add('--people', type=int, help='how many to watch (default: 2 if a class shows two, else 1)')
     for kind in 'method', 'backbone', 'schedule':
@@ -20,10 +22,11 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    from mmossar.formats import read_labelled
+    from mmossar.formats import read_inputs, read_labelled
 
     check_out(args.out)
     clips, layout = read_labelled(args.data, args.layout, fps=args.fps, columns=args.columns)
+    negatives = args.negatives and list(read_inputs(args.negatives, layout, columns=args.columns))
 
     from mmossar.apis.fit import fit
 
@@ -34,6 +37,8 @@ def run(args: Namespace) -> None:
         layout,
         accept=args.accept,
         seed=args.seed,
+        mirror=args.mirror,
+        negatives=negatives,
         options=pairs(args.cfg_options),
         **settings,
     )

@@ -17,6 +17,10 @@ def configure(parser: ArgumentParser) -> None:
     add('--subsets', nargs=2, metavar=('TRAIN', 'TEST'), help='for files that name their subsets')
     add('--layout', metavar='NAME', help='for files that do not name their joints')
     add('--accept', type=float, default=0.95, help='as in `fit` (default: 0.95)')
+    add('--method', metavar='NAME', help='as in `fit`')
+    add('--mirror', action='store_true', help='as in `fit`')
+    add('--negatives', action='store_true', help='declare every second unknown class')
+    add('--conditions', action='store_true', help='also test under other recording conditions')
     add('--flat', action='store_true', help='drop the depth axis')
     add('--no-groups', action='store_true', help='do not give `fit` the subjects')
     add('--enroll', type=int, default=0, metavar='CLIPS', help='also enroll each unknown class')
@@ -42,10 +46,14 @@ def run(args: Namespace) -> None:
     shares = [check_non_negative('--unknown-shares', x, below=1) for x in args.unknown_shares]
     training = dict(options=pairs(args.cfg_options))
     choices = args.flat, not args.no_groups, shots, args.timeline, shares
+    fitting = dict(method=args.method, mirror=args.mirror)
     rows = []
     with tempfile.TemporaryDirectory() as folder:
         trials = [
-            (name, Trial(settings, seed, training, *choices))
+            (
+                name,
+                Trial(settings, seed, training, *choices, fitting, args.negatives, args.conditions),
+            )
             for index, name in enumerate(args.data)
             for settings in _splits(name, args, f'{folder}/{index}')
             for seed in args.seeds

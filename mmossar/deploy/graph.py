@@ -9,13 +9,14 @@ from typing import Any
 
 import numpy as np
 import onnx
-from onnx import GraphProto, TensorProto, helper, numpy_helper
+from onnx import GraphProto, NodeProto, TensorProto, helper, numpy_helper
 
 from mmossar import __version__
 from mmossar.deploy.clip_graph import OUTPUT_TYPES, node, scalars
 from mmossar.deploy.exporter import IR_VERSION, OPSET
 from mmossar.runtime import Model
 from mmossar.runtime.graph import INPUT, METADATA, OUTPUTS
+from mmossar.skeleton import Layout
 
 WRITER = f'Exported by mmossar {__version__}.'
 
@@ -24,8 +25,11 @@ def build_graph(clip_graph: GraphProto, features: int, manifest: Mapping[str, An
     """The ONNX file. It has the output ``known`` only if the manifest has a threshold."""
     nodes = [node('Scan', INPUT, ' '.join(OUTPUT_TYPES), body=clip_graph, num_scan_inputs=1)]
     types, constants = dict(OUTPUT_TYPES), []
+    if manifest['sided'] is not None:
+        nodes, constants = _with_mirror(clip_graph, manifest)
     if manifest['threshold'] is not None:
-        types['known'], constants = TensorProto.BOOL, scalars(threshold=manifest['threshold'])
+        types['known'] = TensorProto.BOOL
+        constants += scalars(threshold=manifest['threshold'])
         nodes += [
             node('GreaterOrEqual', 'score threshold', 'familiar'),
             node('And', 'familiar usable', 'known'),
@@ -55,8 +59,38 @@ def build_graph(clip_graph: GraphProto, features: int, manifest: Mapping[str, An
     return model.SerializeToString()
 
 
+def _with_mirror(
+    clip_graph: GraphProto, manifest: Mapping[str, Any]
+) -> tuple[list[NodeProto], list[TensorProto]]:
+    """Run each clip's mirror image too. It counts where it scores higher, for no sided class."""
+    order, signs = Layout.of(manifest['layout']).mirror
+    allowed = ~np.isin(np.arange(len(manifest['labels'])), manifest['sided'])
+    tables = dict(order=order, signs=signs, allowed=allowed.astype('f'), zero=[0], one=[1])
+    doubled = ' '.join(f'both.{name}' for name in OUTPUT_TYPES)
+    nodes = [
+        node('Shape', INPUT, 'mirror.values', start=4),
+        node('Slice', 'mirror.signs mirror.zero mirror.values', 'mirror.flip'),
+        node('Gather', f'{INPUT} mirror.order', 'mirror.swapped', axis=3),
+        node('Mul', 'mirror.swapped mirror.flip', 'mirror.keypoints'),
+        node('Concat', f'{INPUT} mirror.keypoints', 'both.keypoints', axis=0),
+        node('Scan', 'both.keypoints', doubled, body=clip_graph, num_scan_inputs=1),
+        *(node('Split', f'both.{n}', f'own.{n} mirror.{n}', num_outputs=2) for n in OUTPUT_TYPES),
+        node('Gather', 'mirror.allowed mirror.class', 'mirror.weight'),
+        node('Cast', 'mirror.weight', 'mirror.may', to=TensorProto.BOOL),
+        node('Greater', 'mirror.score own.score', 'mirror.higher'),
+        node('And', 'mirror.may mirror.higher', 'mirror.wins'),
+        node('Unsqueeze', 'mirror.wins mirror.one', 'mirror.rows'),
+        node('Where', 'mirror.wins mirror.class own.class', 'class'),
+        node('Where', 'mirror.wins mirror.score own.score', 'score'),
+        node('Where', 'mirror.rows mirror.features own.features', 'features'),
+        node('Identity', 'own.usable', 'usable'),
+    ]
+    return nodes, [numpy_helper.from_array(np.array(v), f'mirror.{k}') for k, v in tables.items()]
+
+
 def stored_clip_graph(model: Model) -> GraphProto | None:
     """The graph of one clip in a model's ONNX file, if this release wrote it."""
     if model.session.session.get_modelmeta().description != WRITER:
         return None
-    return helper.get_node_attr_value(onnx.load_from_string(model.graph).graph.node[0], 'body')
+    nodes = onnx.load_from_string(model.graph).graph.node
+    return helper.get_node_attr_value(next(n for n in nodes if n.op_type == 'Scan'), 'body')

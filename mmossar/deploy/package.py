@@ -37,8 +37,10 @@ def package(
     def checked_model(graph: GraphProto) -> Model:
         set_weights(graph, parts)
         model = Model(manifest, build_graph(graph, parts.features, manifest), ensemble.weights())
+        # The ensemble knows no mirror, so the check is of the graph without one.
+        unmirrored = build_graph(graph, parts.features, dict(manifest, sided=None))
         with quietly():
-            check_graph(model.graph, ensemble, model.layout, clips)
+            check_graph(unmirrored, ensemble, model.layout, clips)
         return model
 
     graph = (parent and stored_clip_graph(parent)) or parts.assemble()

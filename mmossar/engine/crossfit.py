@@ -18,14 +18,18 @@ def cross_fit(
     data: TrainingData, folds: Folds, cfg: Config, seed: int, verbose: bool
 ) -> tuple[Ensemble, Verdicts]:
     """Return the members, and each held-out clip's result by the one that did not see it."""
-    store = MemoryStore([clip.poses for clip in data.clips], data.layout, data.classes)
-    known, experiments = range(len(data.labels)), []
+    # Negatives are one more class, which every member trains on.
+    others = np.full(len(data.negatives), len(data.labels))
+    poses = [*(clip.poses for clip in data.clips), *data.negatives]
+    store = MemoryStore(poses, data.layout, np.append(data.classes, others))
+    known, experiments = range(len(data.labels) + bool(data.negatives)), []
     for fold, own in enumerate(seeded(cfg, seed, folds.count)):
-        train, test = np.flatnonzero(folds.of != fold), np.flatnonzero(folds.of == fold)
+        test = np.flatnonzero(folds.of == fold)
+        train = np.setdiff1d(np.arange(len(store)), test)
         experiments.append(resolve(own, dataset(cfg, store, known, train=train, test=test)))
     members = train_members(experiments, verbose)
 
-    classes, scores = np.zeros(len(store), int), np.zeros(len(store))
+    classes, scores = np.zeros(len(data.clips), int), np.zeros(len(data.clips))
     for fold, member in enumerate(members):
         rows = np.flatnonzero(folds.of == fold).tolist()
         alone = Ensemble.of_checkpoints([member], store.coords, 'A member')

@@ -52,6 +52,7 @@ def make_report(data: TrainingData, folds: Folds, held_out: Verdicts) -> dict[st
 
 def describe_report(manifest: Mapping[str, Any]) -> str:
     report = manifest['report']
+    sided = [manifest['labels'][k] for k in manifest['sided'] or ()]
     pairs = ['{label} taken for {taken_for} ({clips})'.format(**c) for c in report['confused']]
     return (
         f'Accuracy on held-out {"guessed " * report["guessed_groups"]}groups: '
@@ -59,7 +60,7 @@ def describe_report(manifest: Mapping[str, Any]) -> str:
         f'Threshold: {manifest["threshold"]:.4g}, to accept {100 * manifest["accept"]:g}% of known '
         'actions by new people\n'
         f'Most confused: {listed(pairs) or "none"}'
-    )
+    ) + f'\nMirror images of each other, so not mirrored: {listed(sided)}' * bool(sided)
 
 
 def describe_adapted(manifest: Mapping[str, Any]) -> str:

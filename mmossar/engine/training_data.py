@@ -19,6 +19,7 @@ from mmossar.poses.people import require_body
 from mmossar.poses.recording import Recording
 from mmossar.poses.summary import describe_poses, summary_text
 from mmossar.poses.vertical import uprightness, with_vertical
+from mmossar.runtime.inputs import Inputs
 from mmossar.runtime.predictions import Label
 from mmossar.skeleton import Layout
 from mmossar.utils.checks import check_positive
@@ -40,6 +41,7 @@ class TrainingData:
         labels: The user's own, sorted.
         layout: With its ``dims`` and ``axes`` set.
         left_out: The names of the other clips, by reason.
+        negatives: The poses of what is none of the classes.
     """
 
     clips: list[Clip]
@@ -48,6 +50,7 @@ class TrainingData:
     layout: Layout
     people: int
     left_out: dict[str, list[str]]
+    negatives: Sequence[np.ndarray] = ()
 
     @property
     def window(self) -> int:
@@ -75,6 +78,7 @@ class TrainingData:
             summary_text(f'{len(clips):,} clips', facts, notes),
             _counted('classes', dict(zip(self.labels, np.bincount(self.classes)))),
             groups and _counted('groups', groups),
+            f'{len(self.negatives):,} negatives' * bool(self.negatives),
             crowded and f'Other people than the main actors are ignored in: {listed(crowded, 5)}',
             describe_skipped(self.left_out),
         ]
@@ -122,8 +126,8 @@ def validate_training_data(
             f'out.\n{describe_skipped(left_out)}'
         )
     names = sorted(set(kept), key=lambda label: (isinstance(label, str), label))
-    if len(names) < 2:
-        raise InputError(f'The clips have the labels {names}. Give clips of two classes or more.')
+    if not names:
+        raise InputError(f'There is no usable clip.\n{describe_skipped(left_out)}'.strip())
     clips = [clips[row] for row in rows]
     layout = replace(layout, dims=layout.dims or clips[0].poses.shape[-1])
     for clip in clips:
@@ -133,6 +137,17 @@ def validate_training_data(
     people = people or _people(clips, classes)
     clips = [clip.keep(people) for clip in clips]
     return TrainingData(clips, classes, names, layout, people, left_out)
+
+
+def with_negatives(data: TrainingData, negatives: Any) -> TrainingData:
+    """Add whatever ``predict`` takes as negatives. A copy of a labelled clip is none."""
+    clips = list(Inputs(data.layout).clips(negatives, data.people))
+    rows, left_out = deduplicate([*data.clips, *clips])
+    poses = [clips[row - len(data.clips)].poses for row in rows if row >= len(data.clips)]
+    if not poses:
+        raise InputError(f'There is no usable negative.\n{describe_skipped(left_out)}'.strip())
+    both = {reason: [*data.left_out.get(reason, ()), *names] for reason, names in left_out.items()}
+    return replace(data, negatives=poses, left_out=data.left_out | both)
 
 
 def _clips(arrays: Sequence[Any], layout: Layout) -> list[Clip]:

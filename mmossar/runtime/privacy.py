@@ -6,6 +6,8 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
+from mmossar.poses.clips import TOO_FAR
+
 # Any other reason is free text of a reader or of the user, which may name somebody.
 REASONS = {
     'a copy of an earlier clip',
@@ -13,6 +15,7 @@ REASONS = {
     'it has no frames',
     'it has no label',
     'nobody is seen',
+    TOO_FAR,
     'not read as poses',
     "on NTU's list of missing skeletons",
     'too little of a body is seen',

@@ -44,12 +44,14 @@ class Scorer(nn.Module):
         fit_requires: Further extras that ``fit`` and ``enroll`` use, if the recognizer has them.
         has_class_scores: Whether it defines ``per_class``, which an ensemble then averages.
         can_enroll: Whether it defines ``enroll``.
+        takes_negatives: Whether it has the setting ``negatives``.
     """
 
     requires: tuple[str, ...] = ()
     fit_requires: tuple[str, ...] = ()
     has_class_scores = False
     can_enroll = False
+    takes_negatives = False
 
     def wanted(self, provided: Collection[str]) -> set[str]:
         """What it requires, and those of the ``provided`` extras that its fit uses."""
@@ -87,7 +89,7 @@ class Scorer(nn.Module):
 
     def forward(self, outputs: Outputs) -> tuple[Tensor, Tensor]:
         """Return the class [N] and the familiarity [N], in memory that does not grow with N."""
-        if outputs.logits.shape[-1] < 2:
+        if outputs.logits.shape[-1] < 2 and not self.has_class_scores:
             raise InputError('There is only one known class. Scoring needs at least two.')
         if exporting() or len(outputs) <= CLIPS_AT_ONCE:
             return self.decide(outputs)

@@ -10,28 +10,40 @@ from mmossar.scorers.gaussian import class_means, whitener
 from mmossar.structures import Outputs
 from mmossar.utils.checks import check_positive
 
+REPULSION = 10
+
 
 @SCORERS.register_module()
 class ClassDistance(Scorer):
     """Minus the log of the squared Mahalanobis distance from the unit features to the nearest mean.
 
     The classes have one tied covariance, with a ridge of ``shrinkage`` times its mean variance.
+    With ``negatives``, the last class that it is fitted on is none of the known actions: a class's
+    score falls steeply where that one is nearer.
     """
 
-    has_class_scores = can_enroll = True
+    has_class_scores = can_enroll = takes_negatives = True
     within: Tensor  # [S·D, S·D], whitens the within-class covariance
     means: Tensor  # [K, S·D], whitened
+    negative: Tensor  # [1, S·D], likewise
 
-    def __init__(self, shrinkage: float = 0.5) -> None:
+    def __init__(self, shrinkage: float = 0.5, negatives: bool = False) -> None:
         super().__init__()
+        self.negatives = negatives
         self.shrinkage = check_positive("ClassDistance's shrinkage", shrinkage)
 
     def fit(self, train: Outputs, labels: Tensor) -> None:
         rows = F.normalize(train.features.flatten(1)).double()
         means = class_means(rows, labels, train.logits.shape[-1])
         within = whitener(rows.sub_(means[labels]), self.shrinkage, floor=1e-7)
-        self.register_buffer('within', within.to(train.features))
-        self.register_buffer('means', (means @ within).to(train.features))
+        self.store(within, means, train.features)
+
+    def store(self, within: Tensor, means: Tensor, like: Tensor) -> None:
+        white = (means @ within).to(like)
+        self.register_buffer('within', within.to(like))
+        self.register_buffer('means', white[: len(white) - self.negatives].clone())
+        if self.negatives:
+            self.register_buffer('negative', white[-1:].clone())
 
     def whitened(self, outputs: Outputs) -> Tensor:
         return F.normalize(outputs.features.flatten(1)) @ self.within
@@ -40,7 +52,10 @@ class ClassDistance(Scorer):
         self.means = torch.cat([self.means, self.whitened(outputs).mean(0, keepdim=True)])
 
     def per_class(self, outputs: Outputs) -> Tensor:
-        return self.closeness(outputs, self.means)
+        scores = self.closeness(outputs, self.means)
+        if not self.negatives:
+            return scores
+        return scores - REPULSION * (self.closeness(outputs, self.negative) - scores).relu()
 
     def closeness(self, outputs: Outputs, means: Tensor) -> Tensor:
         """Each clip's score for each of the whitened ``means``."""

@@ -29,18 +29,13 @@ class VariantDistance(ClassDistance):
         gaps = rows - means[labels]
         gaps[:, 1:] = VARIANT_WEIGHT * (gaps[:, 1:] - gaps[:, :1])
         within = whitener(gaps.flatten(0, 1) * gaps.shape[1] ** 0.5, self.shrinkage, floor=1e-7)
-        self.register_buffer('within', within.to(train.features))
-        self.register_buffer('means', (means @ within).to(train.features))
+        self.store(within, means, train.features)
 
     def enroll(self, outputs: Outputs) -> None:
         self.means = torch.cat([self.means, _rows(outputs).mean(0, keepdim=True) @ self.within])
 
-    def per_class(self, outputs: Outputs) -> Tensor:
-        return (
-            self.closeness(outputs, self.means.flatten(0, 1))
-            .unflatten(1, self.means.shape[:2])
-            .amax(2)
-        )
+    def closeness(self, outputs: Outputs, means: Tensor) -> Tensor:
+        return super().closeness(outputs, means.flatten(0, 1)).unflatten(1, means.shape[:2]).amax(2)
 
 
 def _rows(outputs: Outputs) -> Tensor:

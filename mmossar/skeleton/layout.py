@@ -141,6 +141,15 @@ class Layout:
         return rows * np.array([[-1 if axis[0] == '-' else 1] for axis in axes], np.float32)
 
     @property
+    def mirror(self) -> tuple[np.ndarray, np.ndarray]:
+        """The order of the joints [V] and the signs of the values [4] that give a mirror image."""
+        order, signs = np.arange(len(self.joints)), np.ones(4, np.float32)
+        for left, right in self.pairs:
+            order[[left, right]] = right, left
+        signs[np.abs(self.basis[0]).argmax()] = -1
+        return order, signs
+
+    @property
     def root(self) -> int:
         return next(joint for joint, parent in enumerate(self.parents) if joint == parent)
 

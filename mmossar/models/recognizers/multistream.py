@@ -27,6 +27,7 @@ class MultiStream(BaseModel):
     adapts = False  # whether each step needs ``batch.target``
     stages = 1  # how often the schedule is run, each time with a new optimizer
     head_type: type = object  # the class of head that it needs
+    pretexts = 1  # the labels that it trains on for each class
     provides: tuple[str, ...] = ()  # its own extras, beside the head's
     takes_losses = True  # whether it applies ``method.losses``
 

@@ -34,7 +34,7 @@ class TimeOrder(MultiStream):
     The fraction ``unchanged`` of the training clips keep their order.
     """
 
-    pretexts = len(orders(1))  # labels for each class
+    pretexts = len(orders(1))
 
     def __init__(self, *, classes: int, unchanged: float = 0.5, **settings: Any) -> None:
         super().__init__(classes=classes * self.pretexts, **settings)

@@ -1,0 +1,48 @@
+"""Ordinary differences between recordings, applied to a test clip's poses [M, T, V, C]."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from mmossar.skeleton import Layout
+
+IDLE = 30  # frames on each side
+TREMOR = 0.005  # of the body's height
+
+
+def _idle(poses: np.ndarray, layout: Layout) -> np.ndarray:
+    padded = np.pad(poses, [(0, 0), (IDLE, IDLE), (0, 0), (0, 0)], 'edge')
+    height = np.ptp(poses[poses.any(-1)] @ layout.basis[1])
+    noise = np.random.default_rng(0).normal(0, TREMOR * height / 2, padded.shape)
+    noise[:, IDLE:-IDLE] = 0
+    return padded + noise * padded.any(-1, keepdims=True)
+
+
+def _mirrored(poses: np.ndarray, layout: Layout) -> np.ndarray:
+    order, signs = layout.mirror
+    return poses[:, :, order] * signs[: poses.shape[3]]
+
+
+def _turned(
+    poses: np.ndarray, layout: Layout, degrees: float, plane: tuple[int, int]
+) -> np.ndarray:
+    cos, sin, turn = np.cos(np.radians(degrees)), np.sin(np.radians(degrees)), np.eye(3)
+    turn[np.ix_(plane, plane)] = [[cos, sin], [-sin, cos]]
+    return poses @ layout.basis.T @ turn @ layout.basis
+
+
+def conditions(dims: int, flat: bool) -> dict[str, Callable[[np.ndarray, Layout], np.ndarray]]:
+    """Those that poses with ``dims`` coordinates allow, if ``flat`` later cuts them to two."""
+    found = {
+        'Clean': lambda poses, _: poses,
+        'Idle': _idle,
+        'Twice': lambda poses, _: np.tile(poses, (1, 2, 1, 1)),
+        'Every sixth frame': lambda poses, _: poses[:, ::6],
+        'Mirrored': _mirrored,
+    }
+    if dims == 3 and flat:
+        return found | {f'Turned {n}°': partial(_turned, degrees=n, plane=(0, 2)) for n in (20, 45)}
+    return found | (
+        {'Pitched 45°': partial(_turned, degrees=45, plane=(1, 2))} if dims == 3 else {}
+    )
