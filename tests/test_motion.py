@@ -30,7 +30,7 @@ CLIPS, LABELS, SUBJECTS = acted(range(14))
 
 def resampled(clips):
     resample = ResampleActive().eval()
-    each = (torch.tensor(np.array(clip, 'f'))[None, None] for clip in clips)
+    each = (torch.tensor(np.asarray(clip, 'f'))[None, None] for clip in clips)
     return torch.cat([resample(unlabelled(x, torch.tensor([x.shape[2]]))).poses for x in each])
 
 
