@@ -9,7 +9,9 @@ from mmossar.transforms.activity import sample
 def twice(poses: Tensor, pause: Tensor) -> Tensor:
     """Play poses [N, M, T, V, C] twice in T frames, with a pause [N] in lengths of the action."""
     last, pause = poses.shape[2] - 1, pause[:, None]
-    clock = torch.linspace(0, 1, last + 1, device=poses.device) * (2 + pause)
+    # The margin around the two is wider too, as far as the clip has idle frames to give.
+    margin = pause.clamp(max=0.4) / 4
+    clock = torch.linspace(0, 1, last + 1, device=poses.device) * (2 + pause + 2 * margin) - margin
     times = torch.where(clock < 1 + pause / 2, clock, clock - 1 - pause).clamp(0, 1)
     return sample(poses, times * last, 2 + pause[:, 0])
 

@@ -16,7 +16,7 @@ from mmossar.skeleton.body import is_body
 from mmossar.structures import Batch, Outputs
 from mmossar.transforms.variants import slow_camera, twice
 
-REPEATED, SLOW = 0.1, 0.2  # of the training clips
+REPEATED, SLOW = 0.16, 0.2  # of the training clips
 STEPS = 1.9, 4.6  # the least and the most frames between a slow camera's
 YAWS = -0.8, -0.4, 0.4, 0.8  # radians
 
@@ -44,7 +44,7 @@ class Variants(TimeOrder):
         step = STEPS[0] + (STEPS[1] - STEPS[0]) * step
         poses = [mixed.poses[repeated:rest]]
         if repeated:
-            poses.insert(0, twice(batch.poses[:repeated], pause[:repeated]))
+            poses.insert(0, twice(batch.poses[:repeated], 0.8 * pause[:repeated]))
         if slow:
             poses.append(slow_camera(mixed.poses[rest:], step[rest:], phase[rest:]))
         again = batch.labels[:repeated] + self.classes * (self.pretexts - 1)
@@ -62,7 +62,7 @@ class Variants(TimeOrder):
         poses = batch.poses
         # Spread evenly by each clip's index, so that no batch or random state changes them.
         spread = (batch.ids.to(poses) * 0.618034) % 1
-        yield twice(poses, 0.8 * spread)
+        yield twice(poses, 0.6 * spread)
         yield slow_camera(poses, 2.2 + 2.2 * spread, (7 * spread) % 1)
         if self.channels == 2 and is_body(self.layout):
             lifter = _lifter(self.layout, self.layout.axes).to(poses.device)
