@@ -297,7 +297,7 @@ def test_a_wrong_example_is_caught(kind, text, fault, reader, motions):
 
 
 def test_the_readme_links_every_page_and_the_api_page_has_every_public_name():
-    linked = set(re.findall(r'\(([\w/]+\.md)', (ROOT / 'README.md').read_text('utf-8')))
+    linked = set(re.findall(r'\(([\w/-]+\.md)', (ROOT / 'README.md').read_text('utf-8')))
     listed = re.findall(r':: mmossar\.(\w+)', (ROOT / 'docs/api.md').read_text('utf-8'))
 
     assert {p.relative_to(ROOT).as_posix() for p in PAGES} - linked == {

@@ -105,3 +105,11 @@ def test_one_class_alone_is_told_from_all_others():
 def test_what_a_method_cannot_learn_is_refused_before_training(known, settings, cause):
     with pytest.raises(InputError, match=cause):
         fit(*acted(TRAIN, known), **settings)
+
+
+def test_a_folder_around_the_classes_is_not_fitted_as_one_class(tmp_path, refused):
+    save_clips(tmp_path / 'unzipped/poses', *list(acted(TRAIN))[:2])
+
+    message = refused('fit', tmp_path / 'unzipped', '--layout', LAYOUT, '--out', tmp_path / 'a')
+
+    assert f'If they are classes, give {tmp_path / "unzipped/poses"}' in message

@@ -4,6 +4,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from mmossar.cli._options import add_options, add_reading, check_out, pairs
+from mmossar.utils.errors import InputError
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -26,6 +27,7 @@ def run(args: Namespace) -> None:
 
     check_out(args.out)
     clips, layout = read_labelled(args.data, args.layout, fps=args.fps, columns=args.columns)
+    _check_not_wrapped(Path(args.data), clips)
     negatives = args.negatives and list(read_inputs(args.negatives, layout, columns=args.columns))
 
     from mmossar.apis.fit import fit
@@ -44,3 +46,13 @@ def run(args: Namespace) -> None:
     )
     model.save(args.out)
     print(f'Saved {args.out}')
+
+
+def _check_not_wrapped(data: Path, clips: list) -> None:
+    """One folder of folders may be a class with its groups, or a wrapper around the classes."""
+    labels, groups = ({getattr(c, key) for c in clips} - {None} for key in ('label', 'subject'))
+    if len(labels) == 1 and len(groups) > 1 and (inner := data / str(*labels)).is_dir():
+        raise InputError(
+            f'{data} holds the one folder {inner.name}, whose folders may be classes or people. '
+            f'If they are classes, give {inner}. For one class, list its files in a table.'
+        )

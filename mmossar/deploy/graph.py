@@ -24,7 +24,7 @@ WRITER = f'Exported by mmossar {__version__}.'
 def build_graph(clip_graph: GraphProto, features: int, manifest: Mapping[str, Any]) -> bytes:
     """The ONNX file. It has the output ``known`` only if the manifest has a threshold."""
     nodes = [node('Scan', INPUT, ' '.join(OUTPUT_TYPES), body=clip_graph, num_scan_inputs=1)]
-    types, constants = dict(OUTPUT_TYPES), []
+    types, constants = dict(OUTPUT_TYPES), list[TensorProto]()
     if manifest['sided'] is not None:
         nodes, constants = _with_mirror(clip_graph, manifest)
     if manifest['threshold'] is not None:

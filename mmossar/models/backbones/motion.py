@@ -22,7 +22,7 @@ from mmossar.utils.checks import check_non_negative
 from mmossar.utils.errors import InputError
 
 SHIPPED = Path(__file__).with_suffix('.pth')
-TRUNK = [1, 2, 7, 8]
+TRUNK = [1, 2, 7, 8]  # shoulders and hips
 LEVELLED = 0.5, 0.2  # cosines of a body's tilt: it is levelled fully above one, not below the other
 
 
@@ -41,7 +41,7 @@ def upright(body: Tensor) -> Tensor:
 
     That takes out the camera's pitch and heading. A body that lies stays lying.
     """
-    there, up = seen(body), body.new_tensor([0.0, 1, 0])
+    there, (sideways, up, _) = seen(body), torch.eye(3, device=body.device).to(body)
     top, base = (
         _mean(body[:, :, part], there[:, :, part], (1, 2)) for part in (slice(3), slice(7, 13))
     )
@@ -50,7 +50,7 @@ def upright(body: Tensor) -> Tensor:
     y = F.normalize(weight * rise + (1 - weight) * up, dim=1)
     left, right = body[:, :, 1::2], body[:, :, 2::2]
     across = ((right - left) * there[:, :, 1::2] * there[:, :, 2::2])[:, :, ::3].sum((1, 2))
-    across = across + body.new_tensor([1e-5, 0, 0])  # for a body that shows no pair
+    across = across + 1e-5 * sideways  # for a body that shows no pair
     x = F.normalize(across - (across * y).sum(1, keepdim=True) * y, dim=1)
     return torch.stack([x, y, torch.linalg.cross(x, y)], 2)
 
@@ -93,6 +93,7 @@ class Motion(nn.Module):
     to_body: Tensor  # [13, V]
     basis: Tensor  # [C, 3], to a Kinect's axes
     body_parents: Tensor
+    trunk: Tensor
     parents: Tensor
 
     def __init__(
@@ -114,7 +115,7 @@ class Motion(nn.Module):
         basis = torch.eye(3)[:channels]
         basis[:, :channels] = torch.tensor(layout.basis[:channels, :channels].T)
         tables = dict(to_body=body_weights(layout), body_parents=BODY.tree, parents=layout.tree)
-        for name, values in dict(tables, basis=basis).items():
+        for name, values in dict(tables, basis=basis, trunk=TRUNK).items():
             self.register_buffer(name, torch.as_tensor(values), persistent=False)
         self.body = nn.Linear(6 * (1 + 2 * len(BODY.joints)) + len(BODY.joints), width, bias=False)
         joints = len(layout.joints) * (2 + (people > 1))
@@ -153,9 +154,8 @@ class Motion(nn.Module):
         turn = solid * upright(body) + (1 - solid) * torch.eye(3, device=own.device)
         if self.training:
             angles = self.jitter * (2 * torch.rand_like(turn[:, 0]) - 1)
-            turn = turn @ rotations(
-                angles * solid[:, 0].maximum(self.basis.new_tensor([0, 0, 0.6])), 3
-            )
+            roll = 0.6 * torch.eye(3, device=own.device)[2]  # A 2-D body turns in its plane alone.
+            turn = turn @ rotations(angles * solid[:, 0].maximum(roll), 3)
 
         def placed(poses: Tensor, mask: Tensor) -> Tensor:
             return (((poses - origin) * (mask / size)).flatten(1, 2) @ turn).view_as(poses)
@@ -165,7 +165,7 @@ class Motion(nn.Module):
             return [(poses - middle) * mask, limbs * (limbs.square().sum(3, True) + 1e-2).rsqrt()]
 
         body = placed(body, shown)
-        middle = _mean(body[:, :, TRUNK], shown[:, :, TRUNK], (2,))
+        middle = _mean(body[:, :, self.trunk], shown[:, :, self.trunk], (2,))
         common = _with_velocity(torch.cat([middle, *shape(body, shown, self.body_parents)], 2))
         common = torch.cat([common, 1 - shown[..., 0]], 2)
         if not self.joints:
