@@ -96,14 +96,14 @@ class Job:
         names, actions = experiment.data.actions()
         indices = np.sort(np.random.default_rng(0).permutation(len(actions))[:EMBEDDED_CLIPS])
         missing = self.missing()
-        outputs, judge = score(experiment, checkpoint, missing)
+        outputs, verdicts_of = score(experiment, checkpoint, missing)
         features = outputs.features[indices].cpu().numpy()
         self.results.save(
             next(iter(missing)), Embeddings(features, indices, experiment.model['streams'])
         )
         for keys, scorer in missing.items():
             with _logging_errors():
-                found, name = judge(keys), SCORERS.name_of(scorer['type'])
+                found, name = verdicts_of(keys), SCORERS.name_of(scorer['type'])
                 self.results.save(keys, Result(*found[:3], actions, names, name, found.threshold))
 
 

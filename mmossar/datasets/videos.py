@@ -137,7 +137,7 @@ class VideoStore:
             return np.stack(list(pool.map(self.read, ids)))[:, None]
 
 
-def open_videos(place: str | Path, **reading: Any) -> ClipStore | VideoStore:
+def open_videos(location: str | Path, **reading: Any) -> ClipStore | VideoStore:
     """Open extracted features, or else list files. A bare name lies under ``$MMOSSAR_DATA``.
 
     ``reading`` holds the settings of ``VideoStore``, which features do not need.
@@ -147,7 +147,7 @@ def open_videos(place: str | Path, **reading: Any) -> ClipStore | VideoStore:
         raise InputError(
             f'A domain of videos has no `{min(unknown)}`. Its reader takes: {", ".join(known)}.'
         )
-    path = locate(place)
+    path = locate(location)
     if is_store(path):
         store = ClipStore(path)
         shape = len(store.layout.joints), store.coords

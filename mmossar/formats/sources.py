@@ -108,19 +108,19 @@ def members(file: File) -> Iterator[File]:
     """Yield the files of a zip archive, but the hidden ones."""
     with file.open() as stream, open_zip(stream, file.path, file.size) as archive:
         infos = archive.infolist()
-    outside, places = (*file.folders, Path(file.name).stem), dict[tuple, tuple]()
+    outside, interned = (*file.folders, Path(file.name).stem), dict[tuple, tuple]()
     for info in infos:
         *folders, name = info.filename.replace('\\', '/').split('/')
         hidden = any(part.startswith('.') and part != '.' for part in (*folders, name))
         if name and not hidden:
-            inside = places.setdefault(tuple(folders), (*outside, *folders))
+            inside = interned.setdefault(tuple(folders), (*outside, *folders))
             packed = info.header_offset, info.compress_size, info.compress_type, info.CRC
             facts = name, info.file_size, file.changed, file.path, info.filename, inside
             yield File(*facts, packed=packed)
 
 
 def _unpacking(archive: IO[bytes], file: File) -> IO[bytes]:
-    """Open a member by its place. NTU's listing would cost each worker a second and 80 MB."""
+    """Open a member by its offset. NTU's listing would cost each worker a second and 80 MB."""
     info = zipfile.ZipInfo(file.name)
     info.file_size = file.size
     offset, info.compress_size, info.compress_type, info.CRC = file.packed

@@ -1,5 +1,6 @@
 """Which way is up, as the bodies in some clips show it."""
 
+import functools
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -28,12 +29,18 @@ AXES = {
 def body_direction(poses: np.ndarray, layout: Layout) -> np.ndarray:
     """The mean unit vector [C] from legs to head of one person's poses [T, V, C], or zero."""
     poses = poses[:: len(poses) // MOST_FRAMES + 1]
-    names = list(map(plain_name, layout.joints))
-    ends = [poses[:, [bool(part.search(name)) for name in names]] for part in (UPPER, LOWER)]
+    ends = [poses[:, part] for part in _ends(tuple(layout.joints))]
     counts = [end.any(-1).sum(1, keepdims=True) for end in ends]
     upper, lower = (end.sum(1) / np.maximum(n, 1) for end, n in zip(ends, counts))
     rise = ((upper - lower) * (counts[0] * counts[1] > 0)).sum(0)
     return rise / (np.linalg.norm(rise) or 1)
+
+
+@functools.lru_cache(maxsize=16)
+def _ends(joints: tuple[str, ...]) -> list[np.ndarray]:
+    """The indices of the upper joints, and of the lower ones."""
+    names = list(map(plain_name, joints))
+    return [np.flatnonzero([bool(part.search(name)) for name in names]) for part in (UPPER, LOWER)]
 
 
 def _nearest_axis(direction: np.ndarray) -> str:

@@ -16,7 +16,7 @@ import numpy as np
 from mmossar.poses.people import shows_body
 from mmossar.runtime.inputs import joined
 from mmossar.runtime.predictions import Prediction, Span
-from mmossar.runtime.stream import Judge
+from mmossar.runtime.stream import Predict
 
 STEPS = 8  # Cuts fall on a grid, with this many steps to a typical clip.
 LENGTHS = (4, 5, 6, 7, 8, 10, 12, 14)  # of windows, in steps
@@ -26,19 +26,19 @@ ABSENCE = 2  # steps with no body that end an action; fewer are missed detection
 
 
 def timeline(
-    judge: Judge, frames: Iterable[np.ndarray], window: int, threshold: float, name: str
+    predict: Predict, frames: Iterable[np.ndarray], window: int, threshold: float, name: str
 ) -> Iterator[Span]:
     """Yield spans that cover the frames [M, V, C] in order. ``window`` is a typical clip's T."""
-    return _merged(_tiles(judge, frames, max(1, round(window / STEPS)), threshold, name))
+    return _merged(_tiles(predict, frames, max(1, round(window / STEPS)), threshold, name))
 
 
 def _tiles(
-    judge: Judge, frames: Iterable[np.ndarray], step: int, threshold: float, name: str
+    predict: Predict, frames: Iterable[np.ndarray], step: int, threshold: float, name: str
 ) -> Iterator[Span]:
     start = 0
     for occupied, marked in itertools.groupby(_marked(frames, ABSENCE * step), itemgetter(0)):
         stretch = map(itemgetter(1), marked)
-        tiles = _tile(judge, stretch, step, threshold) if occupied else _vacancy(judge, stretch)
+        tiles = _tile(predict, stretch, step, threshold) if occupied else _vacancy(predict, stretch)
         for size, answer in tiles:
             yield Span.of(answer, name, start, start + size)
             start += size
@@ -52,13 +52,13 @@ def _marked(frames: Iterable[np.ndarray], absence: int) -> Iterator[tuple[bool, 
         yield from ((occupied, frame) for frame in itertools.chain(first, run))
 
 
-def _vacancy(judge: Judge, frames: Iterator[np.ndarray]) -> Iterator[tuple[int, Prediction]]:
-    (answer,) = judge([joined([next(frames)])])
+def _vacancy(predict: Predict, frames: Iterator[np.ndarray]) -> Iterator[tuple[int, Prediction]]:
+    (answer,) = predict([joined([next(frames)])])
     yield 1 + sum(1 for _ in frames), answer
 
 
 def _tile(
-    judge: Judge, frames: Iterator[np.ndarray], step: int, threshold: float
+    predict: Predict, frames: Iterator[np.ndarray], step: int, threshold: float
 ) -> Iterator[tuple[int, Prediction]]:
     """Yield each tile's frame count and answer, holding twice ``LOOK_AHEAD`` steps at most."""
     held: list[np.ndarray] = []
@@ -68,7 +68,7 @@ def _tile(
         ended = len(held) < 2 * LOOK_AHEAD * step
         poses, windows = joined(held), _windows(len(held), step)
         fresh = [window for window in windows if window not in answers]
-        answers.update(zip(fresh, judge([poses[:, start:stop] for start, stop in fresh])))
+        answers.update(zip(fresh, predict([poses[:, start:stop] for start, stop in fresh])))
         margins = {window: answers[window].score - threshold for window in windows}
         tiles = best_tiling({w: max(m, UNKNOWN_WEIGHT * m) for w, m in margins.items()})
         final = [tile for tile in tiles if ended or tile[1] <= LOOK_AHEAD * step]

@@ -105,10 +105,10 @@ class Standardise(nn.Module):
 
     def __init__(self, layout: Layout, up: str | None = 'layout') -> None:
         super().__init__()
-        places = dict(x=0, y=1, z=2, layout=int(abs(layout.basis[1]).argmax()))
-        if up not in (*places, None):
+        axes = dict(x=0, y=1, z=2, layout=int(abs(layout.basis[1]).argmax()))
+        if up not in (*axes, None):
             raise InputError(f"Standardise's up is {up!r}. Choose 'layout', 'x', 'y', 'z' or None.")
-        self.up = places[up] if up and layout.pairs else None
+        self.up = axes[up] if up and layout.pairs else None
         self.register_buffer('pairs', torch.tensor(layout.pairs).view(-1, 2).T, persistent=False)
 
     def forward(self, batch: Batch) -> Batch:

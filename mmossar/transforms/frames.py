@@ -40,7 +40,7 @@ def hue(pixels: Tensor, change: float) -> Tensor:
     others = torch.where(value == green, blue - red + 2 * chroma, red - green + 4 * chroma)
     sixths = torch.where(value == red, green - blue, others) / chroma.clamp(min=1e-12) + 6 * change
     away = (2 - ((sixths + lead) % 6 - 2).abs() for lead in (5, 3, 1))
-    return torch.stack([value - chroma * share.clamp(0, 1) for share in away], -1)
+    return torch.stack([value - chroma * each.clamp(0, 1) for each in away], -1)
 
 
 class FrameTransform(nn.Module):
@@ -77,7 +77,7 @@ class Jitter(FrameTransform):
 
     def change(self, clip: Tensor) -> Tensor:
         if self.training and torch.rand(()) < self.chance:
-            for step, limit in (self.steps[place] for place in torch.randperm(4)):
+            for step, limit in (self.steps[index] for index in torch.randperm(4)):
                 clip = step(clip, limit * (2 * float(torch.rand(())) - 1)).clamp_(0, 1)
         return clip
 
