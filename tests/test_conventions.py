@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from fitted import BRIEF, acted, fitted_model, flags, save_clips, scores
+from fitted import BRIEF, NEW, acted, fitted_model, flags, save_clips, scores
 from numpy.testing import assert_allclose
 from posefiles import table, write_text
 
@@ -61,6 +61,15 @@ def test_a_joint_at_the_origin_is_not_missing(joint):
     found, expected = (scores(fitted_model(), [c + shift for c in centred]) for shift in (0, 5))
 
     assert_allclose(found, expected, atol=1e-3)
+
+
+def test_centring_is_named_as_the_cause_of_a_rejection():
+    unknown = next(acted(range(8, 12), [NEW]))
+
+    plain, centred = map(fitted_model().predict, (unknown, [c - c[:, :1] for c in unknown]))
+
+    assert [(each.label, each.hint) for each in plain] == [(None, None)] * 4
+    assert all('only the clip is centred' in each.hint for each in centred)
 
 
 def test_a_root_that_is_never_seen_stays_missing():

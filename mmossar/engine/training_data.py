@@ -15,6 +15,7 @@ from mmossar.poses.actors import MIN_CONFIDENCE
 from mmossar.poses.arrays import as_recording
 from mmossar.poses.clip import MAX_PEOPLE, Clip, check_layout
 from mmossar.poses.clips import to_clips
+from mmossar.poses.origin import all_centred
 from mmossar.poses.people import require_body
 from mmossar.poses.recording import Recording
 from mmossar.poses.summary import describe_poses, summary_text
@@ -63,6 +64,7 @@ class TrainingData:
         rates = [clip.fps for clip in self.clips if clip.fps]
         return dict(
             fps=float(np.median(rates)) if len(rates) == len(self.clips) else None,
+            centred=all_centred([clip.poses for clip in self.clips], self.layout),
             upright=uprightness([clip.poses for clip in self.clips], self.layout),
         )
 

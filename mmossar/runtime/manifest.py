@@ -42,6 +42,7 @@ class _Schema(msgspec.Struct):
     accept: float | None
     fps: Annotated[float, Meta(gt=0)] | None
     upright: list[float] | None
+    centred: bool | None
     sided: list[Annotated[int, Meta(ge=0)]] | None
     report: _Report | None
     training: _Training
@@ -64,8 +65,9 @@ def checked(fields: Mapping[str, Any]) -> Manifest:
     Args:
         fields: ``labels`` (the graph's class k is ``labels[k]``), ``layout`` (anything that
             :meth:`Layout.of` takes), ``coords``, ``people``, ``window`` (a typical clip's frames),
-            and optionally ``threshold``, ``accept``, ``fps``, ``upright``, ``sided`` (the classes
-            that a model with ``mirror`` does not mirror), ``report`` and ``training``.
+            and optionally ``threshold``, ``accept``, ``fps``, ``upright`` and ``centred`` (how the
+            training clips stood), ``sided`` (the classes that a model with ``mirror`` does not
+            mirror), ``report`` and ``training``.
     """
     return anonymised(validated(fields))
 
@@ -73,7 +75,7 @@ def checked(fields: Mapping[str, Any]) -> Manifest:
 def validated(fields: Mapping[str, Any]) -> Manifest:
     """Validate the fields of any version, and fill in those that it lacks. Nothing is removed."""
     optional = dict.fromkeys(
-        ['version', 'threshold', 'accept', 'fps', 'upright', 'sided', 'report']
+        ['version', 'threshold', 'accept', 'fps', 'upright', 'centred', 'sided', 'report']
     )
     manifest = {**optional, 'training': {}, **fields, 'version': VERSION}
     if 'layout' in fields:

@@ -15,6 +15,7 @@ import numpy as np
 import mmossar
 from mmossar.formats import Clip
 from mmossar.formats.safe.bounded import MALFORMED
+from mmossar.poses.origin import origin_hint
 from mmossar.poses.vertical import axes_hint
 from mmossar.runtime import archive
 from mmossar.runtime.clusters import Group, cluster
@@ -199,7 +200,9 @@ class Model:
                 yield Prediction(*found, hint=hint), output.features
 
     def _hint(self, clip: Clip) -> str | None:
-        return axes_hint(clip.poses, self.layout, self.manifest['upright'] or [1.0])
+        upright, centred = self.manifest['upright'] or [1.0], self.manifest['centred']
+        turned = axes_hint(clip.poses, self.layout, upright)
+        return turned or origin_hint(clip.poses, self.layout, centred)
 
 
 def _chunks(clips: Iterable[Clip]) -> Iterator[list[Clip]]:

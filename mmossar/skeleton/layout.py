@@ -154,6 +154,12 @@ class Layout:
         return next(joint for joint, parent in enumerate(self.parents) if joint == parent)
 
     @property
+    def anchors(self) -> list[int]:
+        """The joints that users centre poses on: the root, and those of the trunk."""
+        names = self.joints[self.root], 'pelvis', 'spine', 'neck'
+        return [joint for joint, name in enumerate(self.joints) if name in names]
+
+    @property
     def centre(self) -> int:
         """The joint that clips are centred on: the one named "spine", or else the root."""
         return self.joints.index('spine') if 'spine' in self.joints else self.root

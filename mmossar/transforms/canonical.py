@@ -40,8 +40,8 @@ class KeepOrigin(nn.Module):
 
     def __init__(self, layout: Layout) -> None:
         super().__init__()
-        names = {layout.joints[layout.root], 'pelvis', 'spine', 'neck'}
-        anchors = torch.tensor([[float(joint in names)] for joint in layout.joints])
+        anchors = torch.zeros(len(layout.joints), 1)
+        anchors[layout.anchors] = 1
         self.register_buffer('anchors', anchors, persistent=False)
 
     def forward(self, batch: Batch) -> Batch:
