@@ -17,7 +17,7 @@ from mmossar.datasets.clips import TrainLoader
 from mmossar.datasets.store import write_store
 from mmossar.datasets.synthetic import ACTIONS, LAYOUT, synthetic_clips
 from mmossar.engine.checkpoint import LAST, Checkpoint
-from mmossar.engine.config import fragment, override
+from mmossar.engine.config import fragment, override, read
 from mmossar.engine.features import Features
 from mmossar.engine.resolve import resolve
 from mmossar.engine.runner import Runner
@@ -89,6 +89,8 @@ def config(motions, site, tmp_path):
 
 def test_every_recognizer_has_a_method_that_the_tests_train():
     methods = (fragment('methods', name).method for name in tiny.METHODS + tiny.ADAPTERS)
+    methods = [*methods, read('pretrain_motion').method]
+
     assert {method.get('type', 'MultiStream') for method in methods} == set(RECOGNIZERS.names())
 
 

@@ -423,7 +423,7 @@ def test_numbers_before_an_untitled_pose_are_no_coordinates(save, before):
 @pytest.mark.parametrize('header', [False, True])
 def test_untitled_rows_of_nobody_may_come_first_and_a_delimiter_last(save, header):
     poses = np.where(COUNT[:, None, None] < 3, np.nan, A)
-    text = frame(poses, range(34)).to_csv(header=header, lineterminator=',\n')
+    text = frame(poses, range(34)).to_csv(header=header, lineterminator='\n').replace('\n', ',\n')
 
     assert_array_equal(only(save(text)).present, COUNT >= 3)
 

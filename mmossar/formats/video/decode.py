@@ -88,9 +88,11 @@ def _opened(path: Path) -> Iterator[tuple[Any, Any]]:
     try:
         # FFmpeg gets an open file and no protocol, so that a playlist cannot name other files.
         options = dict(protocol_whitelist='none')
+        # Before version 19, PyAV refuses tags that are not UTF-8 unless told otherwise.
+        lenient = dict(metadata_errors='ignore') if av.__version__.startswith('18.') else {}
         with (
             path.open('rb') as file,
-            av.open(file, container_options=options, metadata_errors='ignore') as container,
+            av.open(file, container_options=options, **lenient) as container,
         ):
             cover = av.stream.Disposition.attached_pic
             streams = [each for each in container.streams.video if not each.disposition & cover]
