@@ -167,8 +167,9 @@ def in_layout(
     if source is None or _by_order(source, given):
         check_layout(what, poses.shape, None, given)
         source = given
-    elif {*source.joints} == {*given.joints} and given.dims in (None, poses.shape[-1]):
-        source = replace(source, axes=given.axes)  # Names alone say nothing of the axes.
+    elif source.axes != given.axes and {*source.joints} == {*given.joints}:
+        # Names alone say nothing of the axes.
+        source = replace(source, axes=given.axes) if given.dims in (None, source.dims) else source
     if source.joints == layout.joints and layout.dims in (None, poses.shape[-1]):
         if source.axes != layout.axes and source.has_own_axes:
             return convert(poses, source, layout, what)

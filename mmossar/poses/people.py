@@ -22,7 +22,8 @@ def main_first(clip: Clip) -> Clip:
 
 def require_body(clip: Clip) -> Clip:
     """Mark a clip to be skipped if its first person shows a body in no frame."""
-    if not clip.skip and not shows_body(clip.poses[0]).any():
+    # The first frame nearly always settles it.
+    if not (clip.skip or shows_body(clip.poses[0, 0]) or shows_body(clip.poses[0]).any()):
         clip = copy.copy(clip)
         clip.skip = NO_BODY
     return clip

@@ -9,7 +9,7 @@ import numpy as np
 from mmossar.runtime.inputs import Inputs, joined
 from mmossar.runtime.predictions import Prediction, Span
 
-Predict = Callable[[Sequence[np.ndarray]], list[Prediction]]
+Predict = Callable[[Sequence[Any]], list[Prediction]]
 
 
 class Stream:

@@ -13,6 +13,8 @@ from operator import itemgetter
 
 import numpy as np
 
+from mmossar.poses.clip import Clip
+from mmossar.poses.outliers import drop_outliers
 from mmossar.poses.people import shows_body
 from mmossar.runtime.inputs import joined
 from mmossar.runtime.predictions import Prediction, Span
@@ -66,9 +68,9 @@ def _tile(
     while True:
         held += itertools.islice(frames, 2 * LOOK_AHEAD * step - len(held))
         ended = len(held) < 2 * LOOK_AHEAD * step
-        poses, windows = joined(held), _windows(len(held), step)
+        poses, windows = drop_outliers(joined(held)), _windows(len(held), step)
         fresh = [window for window in windows if window not in answers]
-        answers.update(zip(fresh, predict([poses[:, start:stop] for start, stop in fresh])))
+        answers.update(zip(fresh, predict([_window(poses[:, a:b]) for a, b in fresh])))
         margins = {window: answers[window].score - threshold for window in windows}
         tiles = best_tiling({w: max(m, UNKNOWN_WEIGHT * m) for w, m in margins.items()})
         final = [tile for tile in tiles if ended or tile[1] <= LOOK_AHEAD * step]
@@ -78,6 +80,11 @@ def _tile(
         done = final[-1][1]
         del held[:done]
         answers = {(a - done, b - done): each for (a, b), each in answers.items() if a >= done}
+
+
+def _window(poses: np.ndarray) -> Clip | np.ndarray:
+    """Spare ``predict`` the cleaning that is done. Float64 poses have yet to be moved."""
+    return Clip('', poses) if poses.dtype == np.float32 else poses
 
 
 def _windows(frames: int, step: int) -> list[tuple[int, int]]:

@@ -45,6 +45,10 @@ class KeepOrigin(nn.Module):
         self.register_buffer('anchors', anchors, persistent=False)
 
     def forward(self, batch: Batch) -> Batch:
+        # Nearly every batch shows these joints in its first frame. A GPU or a graph cannot ask.
+        eager = batch.poses.is_cpu and not torch.compiler.is_compiling()
+        if eager and (seen(batch.poses[:, :, 0]) >= self.anchors)[batch.present].all():
+            return batch
         poses, there = batch.poses, seen(batch.poses)
         absent = self.anchors * (1 - there.amax(2, keepdim=True))
         # With the coordinates before the joints, ONNX Runtime is much faster.

@@ -1,6 +1,7 @@
 """Open zip archives, arrays, pickles and JSON without trusting a size that they declare."""
 
 import csv
+import functools
 import io
 import json
 import math
@@ -25,6 +26,7 @@ MAX_ITEMS = 2**25  # of a JSON or CSV file; each becomes a Python object
 METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
 UNREADABLE_FLAGS = 0x61  # of a zip's member: encrypted, a patch, strongly encrypted
 OBJECT = 64  # bytes that any unpickled object counts for
+SMALL = 2**20  # bytes of an array that is read at once, with no second look at its header
 MAX_HEADER = 2**12  # bytes of an .npy file
 
 # What parsers raise on bytes that are not their format: on a number too large for its type, and
@@ -113,9 +115,9 @@ class Header(NamedTuple):
     dtype: np.dtype
 
 
-def array_header(stream: IO[bytes], size: int) -> Header:
-    """Read the header of an ``.npy`` stream, whose values must fill the rest of its ``size``."""
-    start = io.BytesIO(stream.read(MAX_HEADER))
+@functools.lru_cache(maxsize=1024)  # Parsing takes longer than reading a short clip.
+def _parse_header(text: bytes) -> tuple[Header, int]:
+    start = io.BytesIO(text)
     short = npy.read_magic(start) == (1, 0)
     read = npy.read_array_header_1_0 if short else npy.read_array_header_2_0
     try:
@@ -123,6 +125,13 @@ def array_header(stream: IO[bytes], size: int) -> Header:
             header = Header(*read(start))
     except (LookupError, SyntaxError, TypeError, tokenize.TokenError):
         raise ValueError('its header cannot be parsed') from None
+    return header, start.tell()
+
+
+def array_header(stream: IO[bytes], size: int) -> Header:
+    """Read the header of an ``.npy`` stream, whose values must fill the rest of its ``size``."""
+    text = stream.read(MAX_HEADER)
+    header, start = _parse_header(text[: text.find(b'\n', 12) + 1 or None])
     if header.dtype.hasobject:
         raise InputError(
             'it holds Python objects, which could run code, so it was not opened. '
@@ -130,20 +139,23 @@ def array_header(stream: IO[bytes], size: int) -> Header:
         )
     if not header.dtype.itemsize or min(header.shape, default=0) < 0:
         raise ValueError(f'its header has the shape {list(header.shape)} of {header.dtype}')
-    declared, found = math.prod(header.shape) * header.dtype.itemsize, size - start.tell()
+    declared, found = math.prod(header.shape) * header.dtype.itemsize, size - start
     if declared != found:
         raise ValueError(
             f'its header announces {declared:,} bytes of values, but {found:,} follow'
             + ', as when several arrays are saved into one .npy file' * (found > declared)
         )
-    stream.seek(start.tell())
+    stream.seek(start)
     return header
 
 
 def read_array(stream: IO[bytes], size: int) -> np.ndarray:
     """Read an ``.npy`` stream of ``size`` bytes from its start."""
     stream.seek(0)
-    array_header(stream, size)
+    shape, fortran, dtype = array_header(stream, size)
+    if size < SMALL:
+        values = np.frombuffer(bytearray(stream.read(size)), dtype)
+        return check_text(values.reshape(shape, order='F' if fortran else 'C'))
     stream.seek(0)
     return check_text(npy.read_array(stream, allow_pickle=False))
 
