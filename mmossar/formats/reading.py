@@ -17,6 +17,7 @@ from mmossar.poses.clips import Source, to_clips
 from mmossar.poses.recording import Recording
 from mmossar.skeleton import Layout
 from mmossar.utils.errors import InputError
+from mmossar.utils.memory import keep_freed_memory
 from mmossar.utils.processes import exit_with_parent
 
 PARALLEL_FROM = 2**28  # bytes; below it, starting workers costs more than they save
@@ -75,6 +76,8 @@ def _read_batch(
     parent: int, reader: Reader, files: list[File], fps: float | None
 ) -> list[tuple[File, Clip]]:
     exit_with_parent(parent)
+    if os.getpid() != parent:  # Or each file's buffers would be mapped and faulted in anew.
+        keep_freed_memory()
     return list(_read(reader, files, fps))
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,6 @@ from mmossar.utils.registry import READERS
 
 JOINTS, FPS = 25, 30
 NAME = re.compile(r'S(\d{3})C(\d{3})P(\d{3})R\d{3}A(\d{3})', re.IGNORECASE)
-TO_JSON = bytes.maketrans(b' ,[]"', b',????')
 TRAINING_SUBJECTS = {
     *(1, 2, 4, 5, 8, 9, *range(13, 20), 25, 27, 28, 31, 34, 35, 38),
     *(45, 46, 47, 49, 50, *range(52, 60), 70, 74, 78, *range(80, 87), 89, *range(91, 96)),
@@ -67,16 +67,19 @@ class _Line(msgspec.Struct, array_like=True, gc=False):
     z: float | None = None
 
 
+_DECODER = msgspec.json.Decoder(list[_Line])
+
+
 def _lines(content: bytes) -> list[_Line]:
     # Read as JSON arrays, the lines take half the time of `np.loadtxt`.
-    arrays = content.translate(TO_JSON).rstrip().replace(b'\n', b'],[')
-    try:
-        return msgspec.json.decode(b''.join([b'[[', arrays, b']]']), type=list[_Line])
-    except msgspec.DecodeError:  # NaN, an empty line or other spacing
-        rows = filter(None, map(str.split, decoded(content).splitlines()))
-        return [
-            _Line(int(x) if x.isdecimal() else float(x), *map(float, yz[:2])) for x, *yz in rows
-        ]
+    if b',' not in content and b'[' not in content:
+        letters = np.frombuffer(content, np.uint8)
+        commas = letters + (letters == ord(' ')).view(np.uint8) * np.uint8(ord(',') - ord(' '))
+        with suppress(msgspec.DecodeError):  # NaN, an empty line or other spacing
+            arrays = commas.tobytes().rstrip().replace(b'\n', b'],[')
+            return _DECODER.decode(b''.join([b'[[', arrays, b']]']))
+    rows = filter(None, map(str.split, decoded(content).splitlines()))
+    return [_Line(int(x) if x.isdecimal() else float(x), *map(float, yz[:2])) for x, *yz in rows]
 
 
 def _parse(content: bytes) -> tuple[list[int], list[float], np.ndarray, int]:
