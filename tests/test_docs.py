@@ -209,7 +209,7 @@ def check_mmossar(words):
         cfg = override(read(args.config), pairs(args.cfg_options))
         choose_scorers(check_config(cfg), getattr(args, 'scorers', []))
         assert set(trained) <= {Path(args.config).stem}
-        stores = {each['store'] for each in cfg.data.get('domains', {'': cfg.data}).values()}
+        stores = {each.get('store') for each in cfg.data.get('domains', {'': cfg.data}).values()}
         runs = stores <= DATA_SETS and args.launcher == 'none' and args.check is None
     elif trained:
         runs = read(trained[0]).data.get('store') in DATA_SETS
