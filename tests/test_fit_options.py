@@ -14,8 +14,7 @@ TRAIN, TEST = range(8), range(8, 14)
 
 
 def mirrored(clips):
-    order, signs = Layout.of(LAYOUT).mirror
-    return [clip[:, order] * signs[:3] for clip in clips]
+    return list(map(Layout.of(LAYOUT).mirrored, clips))
 
 
 def fit(clips, labels, groups, **settings):

@@ -19,11 +19,6 @@ def _idle(poses: np.ndarray, layout: Layout) -> np.ndarray:
     return padded + noise * padded.any(-1, keepdims=True)
 
 
-def _mirrored(poses: np.ndarray, layout: Layout) -> np.ndarray:
-    order, signs = layout.mirror
-    return poses[:, :, order] * signs[: poses.shape[3]]
-
-
 def _turned(
     poses: np.ndarray, layout: Layout, degrees: float, plane: tuple[int, int]
 ) -> np.ndarray:
@@ -39,7 +34,7 @@ def conditions(dims: int, flat: bool) -> dict[str, Callable[[np.ndarray, Layout]
         'Idle': _idle,
         'Twice': lambda poses, _: np.tile(poses, (1, 2, 1, 1)),
         'Every sixth frame': lambda poses, _: poses[:, ::6],
-        'Mirrored': _mirrored,
+        'Mirrored': lambda poses, layout: layout.mirrored(poses),
     }
     if dims == 3 and flat:
         return found | {f'Turned {n}°': partial(_turned, degrees=n, plane=(0, 2)) for n in (20, 45)}

@@ -37,8 +37,9 @@ def package(
     def checked_model(graph: GraphProto) -> Model:
         set_weights(graph, parts)
         model = Model(manifest, build_graph(graph, parts.features, manifest), ensemble.weights())
-        # The ensemble knows no mirror, so the check is of the graph without one.
-        unmirrored = build_graph(graph, parts.features, dict(manifest, sided=None))
+        unmirrored = model.graph
+        if manifest['sided'] is not None:  # The ensemble knows no mirror to compare with.
+            unmirrored = build_graph(graph, parts.features, dict(manifest, sided=None))
         with quietly():
             check_graph(unmirrored, ensemble, model.layout, clips)
         return model

@@ -14,8 +14,8 @@ def sided_classes(
     ensemble: Ensemble, clips: Sequence[np.ndarray], classes: np.ndarray, threshold: float
 ) -> list[int]:
     """The classes whose mirrored clips are often accepted as another class, and those others."""
-    order, signs = Layout.of(ensemble.settings['model']['layout']).mirror
-    found = ensemble.predict([poses[:, :, order] * signs[: poses.shape[3]] for poses in clips])
+    layout = Layout.of(ensemble.settings['model']['layout'])
+    found = ensemble.predict([layout.mirrored(poses) for poses in clips])
     taken = (found.scores >= threshold) & (found.classes != classes)
     pairs, counts = np.unique([classes[taken], found.classes[taken]], axis=1, return_counts=True)
     return np.unique(pairs[:, counts >= CONFUSED * np.bincount(classes)[pairs[0]]]).tolist()

@@ -149,6 +149,11 @@ class Layout:
         signs[np.abs(self.basis[0]).argmax()] = -1
         return order, signs
 
+    def mirrored(self, poses: np.ndarray) -> np.ndarray:
+        """The mirror image of poses [..., V, C]."""
+        order, signs = self.mirror
+        return poses[..., order, :] * signs[: poses.shape[-1]]
+
     @property
     def root(self) -> int:
         return next(joint for joint, parent in enumerate(self.parents) if joint == parent)

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from mmossar.registry import TRANSFORMS
 from mmossar.structures import Batch
-from mmossar.transforms.canonical import middles, seen
+from mmossar.transforms.canonical import radius, warp_randomly, weighted_mean
 from mmossar.utils.checks import check_fraction, check_non_negative, check_positive_int
 
 COARSE = 40  # frames in which the activity is sought
@@ -23,18 +23,7 @@ def sample(poses: Tensor, times: Tensor, width: Tensor) -> Tensor:
     """
     frames = torch.arange(poses.shape[2], device=poses.device)
     apart = ((times[..., None] - frames) / width.clamp(min=1)[:, None, None]).abs()
-    weights = ((1 - apart).relu() + 1e-4 / (1 + apart.square()).square())[:, None]
-    counts = (weights @ seen(poses)[..., 0])[..., None]
-    sums = (weights @ poses.flatten(3)).view(*counts.shape[:-1], poses.shape[4])
-    return sums / counts.clamp(min=1e-30)
-
-
-def radius(poses: Tensor) -> Tensor:
-    """The RMS distance of joints [..., T, V, C] from their frame's middle, [..., 1, 1, 1]."""
-    there = seen(poses)
-    squares = ((poses - middles(poses, there)) * there).square().sum((-3, -2, -1), keepdim=True)
-    mean = squares / there.sum((-3, -2), keepdim=True).clamp(min=1)
-    return torch.where(mean > 0, mean, 1).sqrt()
+    return weighted_mean(poses, (1 - apart).relu() + 1e-4 / (1 + apart.square()).square())
 
 
 def _idle(poses: Tensor) -> Tensor:
@@ -71,10 +60,7 @@ class ResampleActive(nn.Module):
         length = (COARSE - 1 - before - after).clamp(min=2) * step
         times = torch.linspace(-MARGIN, 1 + MARGIN, self.frames, device=device)
         if self.training:
-            cut, start, bend = torch.rand(3, *last.shape, device=device).to(poses)
-            cut = cut * (1 - self.train_share)
-            times = times + self.warp * (2 * bend - 1) * (torch.pi * times).sin() / torch.pi
-            times = start * cut + (1 - cut) * times
+            times = warp_randomly(times, last, self.train_share, self.warp)
         times = torch.minimum((before * step + times * length).relu(), last)
         steps = length[:, 0] * (1 + 2 * MARGIN) / self.frames
         lengths = torch.full_like(batch.lengths, self.frames)

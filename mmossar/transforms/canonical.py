@@ -23,6 +23,29 @@ def middles(poses: Tensor, there: Tensor) -> Tensor:
     return poses.sum(-2, keepdim=True) / there.sum(-2, keepdim=True).clamp(min=1)
 
 
+def radius(poses: Tensor) -> Tensor:
+    """The RMS distance of joints [..., T, V, C] from their frame's middle, [..., 1, 1, 1]."""
+    there = seen(poses)
+    squares = ((poses - middles(poses, there)) * there).square().sum((-3, -2, -1), keepdim=True)
+    mean = squares / there.sum((-3, -2), keepdim=True).clamp(min=1)
+    return torch.where(mean > 0, mean, 1).sqrt()
+
+
+def weighted_mean(poses: Tensor, weights: Tensor) -> Tensor:
+    """Mix the frames of [N, M, T, V, C] by weights [N, T', T], over each joint's sightings."""
+    counts = (weights[:, None] @ seen(poses)[..., 0])[..., None]
+    sums = (weights[:, None] @ poses.flatten(3)).view(*counts.shape[:-1], poses.shape[4])
+    return sums / counts.clamp(min=1e-30)
+
+
+def warp_randomly(times: Tensor, like: Tensor, least: float, warp: float) -> Tensor:
+    """Warp times from 0 to 1 and crop them to ``least`` or more, for each entry of ``like``."""
+    cut, start, bend = torch.rand(3, *like.shape, device=like.device).to(like)
+    cut = cut * (1 - least)
+    times = times + warp * (2 * bend - 1) * (torch.pi * times).sin() / torch.pi
+    return start * cut + (1 - cut) * times
+
+
 def bones(poses: Tensor, there: Tensor, parents: Tensor) -> Tensor:
     """Vectors from each joint's parent, [..., V, C]. A bone with a missing end is zero."""
     return (poses - poses.index_select(-2, parents)) * (there * there.index_select(-2, parents))
@@ -82,18 +105,13 @@ class Resample(nn.Module):
         lengths = batch.lengths.to(poses.dtype)[:, None, None]
         times = (torch.arange(self.frames, device=poses.device)[:, None] + 0.5) / self.frames
         if self.training:
-            cut, start, bend = torch.rand(3, *lengths.shape, device=poses.device).to(poses)
-            cut = cut * (1 - self.train_share)
-            times = times + self.warp * (2 * bend - 1) * (torch.pi * times).sin() / torch.pi
-            times = start * cut + (1 - cut) * times
+            times = warp_randomly(times, lengths, self.train_share, self.warp)
         frames = torch.arange(poses.shape[2], device=poses.device) + 0.5
         apart = (times * lengths - frames) / (lengths / self.frames).clamp(min=1)
         # The tails are heavy, so that even a distant sighting fills a gap.
-        weights = (1 + apart.square()).square().square().reciprocal()[:, None]
-        counts = (weights @ seen(poses)[..., 0])[..., None]
-        sums = (weights @ poses.flatten(3)).view(*counts.shape[:-1], poses.shape[4])
+        weights = (1 + apart.square()).square().square().reciprocal()
         lengths = torch.full_like(batch.lengths, self.frames)
-        return replace(batch, poses=sums / counts.clamp(min=1e-30), lengths=lengths)
+        return replace(batch, poses=weighted_mean(poses, weights), lengths=lengths)
 
 
 @TRANSFORMS.register_module()
@@ -119,9 +137,7 @@ class Standardise(nn.Module):
         poses, there = batch.poses, seen(batch.poses)
         first, shown = poses[:, :1], there[:, :1]
         total = shown.sum((2, 3), keepdim=True).clamp(min=1)
-        spread = ((first - middles(first, shown)) * shown).square().sum((2, 3, 4), keepdim=True)
-        radius = torch.where(spread > 0, (spread / total).sqrt(), 1)
-        poses = (poses - first.sum((2, 3), keepdim=True) / total) * (there / radius)
+        poses = (poses - first.sum((2, 3), keepdim=True) / total) * (there / radius(first))
         if self.up is None or poses.shape[-1] == 2:
             return replace(batch, poses=poses)
         left, right = (poses[:, :1].index_select(3, side) for side in self.pairs.unbind())

@@ -15,8 +15,7 @@ from mmossar.registry import BACKBONES
 from mmossar.skeleton import Layout
 from mmossar.skeleton.body import BODY, body_weights, is_body
 from mmossar.skeleton.hierarchy import hops
-from mmossar.transforms.activity import radius
-from mmossar.transforms.canonical import bones, seen
+from mmossar.transforms.canonical import bones, radius, seen
 from mmossar.transforms.spatial import rotations
 from mmossar.utils.checks import check_non_negative
 from mmossar.utils.errors import InputError

@@ -12,8 +12,7 @@ from mmossar.models.backbones.motion import Depth, Motion
 from mmossar.models.recognizers.multistream import MultiStream
 from mmossar.registry import RECOGNIZERS
 from mmossar.structures import Batch, send
-from mmossar.transforms.activity import radius
-from mmossar.transforms.canonical import middles, seen
+from mmossar.transforms.canonical import middles, radius, seen
 from mmossar.utils.checks import check_positive
 from mmossar.utils.errors import InputError
 
