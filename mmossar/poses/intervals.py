@@ -39,7 +39,7 @@ def cut(pieces: Iterable[Recording], intervals: Sequence[Interval]) -> list[list
     for piece in pieces:
         if not len(piece.frames):
             continue
-        ids = list(map(_spelled, piece.track_ids or range(len(piece.keypoints))))
+        ids = list(map(track_key, piece.track_ids or range(len(piece.keypoints))))
         tracks.update(dict.fromkeys(ids))
         seconds = _seconds(piece, intervals)
         origin = seconds[0] if origin is None else origin
@@ -53,7 +53,7 @@ def cut(pieces: Iterable[Recording], intervals: Sequence[Interval]) -> list[list
                 rows = [
                     row
                     for row, track in enumerate(ids)
-                    if interval.track is None or track == _spelled(interval.track)
+                    if interval.track is None or track == track_key(interval.track)
                 ]
                 own.append(_part(piece, rows, window, piece.name + str(interval)))
     for interval, own in zip(intervals, parts):
@@ -71,7 +71,8 @@ def cut(pieces: Iterable[Recording], intervals: Sequence[Interval]) -> list[list
     return parts
 
 
-def _spelled(track: Any) -> str:
+def track_key(track: Any) -> str:
+    """A track id, however a table spells it."""
     return str(track).casefold().removesuffix('.0')
 
 
@@ -106,7 +107,7 @@ def _check_track(piece: Recording, interval: Interval, tracks: dict[str, None]) 
             f'{piece.name} does not say who is who, so it has no track {interval.track}. '
             "Run the pose tool with tracking, or leave the table's track empty."
         )
-    if _spelled(interval.track) not in tracks:
+    if track_key(interval.track) not in tracks:
         raise InputError(
             f'{piece.name} has no track {interval.track}. Choose from: {listed(tracks)}.'
         )
