@@ -13,6 +13,7 @@ from mmossar.engine.fit_report import describe_folds, describe_report, make_repo
 from mmossar.engine.folds import Folds, make_folds
 from mmossar.engine.mirroring import sided_classes
 from mmossar.engine.recipe import FRAMES, recipe
+from mmossar.engine.recordings import cut_recordings
 from mmossar.engine.training_data import TrainingData, validate_training_data, with_negatives
 from mmossar.formats.layouts import LayoutLike, as_layout
 from mmossar.poses.clip import MAX_PEOPLE
@@ -49,7 +50,9 @@ def fit(
 
     Args:
         clips: Arrays [T, V, C] or [M, T, V, C], of any lengths.
-        labels: A string or a number for each clip.
+        labels: A string or a number for each clip. For an untrimmed recording, a list of
+            (start, stop, label) in frames or of ``Interval`` objects, and the rest is background;
+            or a label for each frame, with None for the background.
         layout: The joints: a ``Layout``, a name such as ``'coco17'``, or a layout file.
         groups: Who acts in each clip, or which recording it is from. Guessed if not given.
         accept: The fraction of known actions by new people that the model should accept.
@@ -67,9 +70,10 @@ def fit(
     check_int_range('seed', seed, 0, 2**32 - 1)
     if people is not None:
         check_int_range('people', people, 1, MAX_PEOPLE)
-    data = validate_training_data(
-        clips, labels, groups, as_layout(layout), people and int(people), fps
+    clips, labels, groups, layout, fps, _ = cut_recordings(
+        clips, labels, groups, fps, as_layout(layout)
     )
+    data = validate_training_data(clips, labels, groups, layout, people and int(people), fps)
     data = data if negatives is None else with_negatives(data, negatives)
     say(data)
     folds = make_folds(data.clips, data.classes, data.layout, seed)

@@ -111,10 +111,8 @@ def validate_training_data(
 ) -> TrainingData:
     """Leave out the clips with no pose and the copies. Refuse what no model can be made from."""
     arrays = as_list(arrays, 'clips')
+    layout = flat_if_pixels(arrays, layout)
     clips = _clips(arrays, layout)
-    if layout.dims is None and _pixels_with_confidences(arrays, clips):
-        layout = replace(layout, dims=2)
-        clips = _clips(arrays, layout)
     labels = one_each(labels, 'label', clips)
     set_rates(clips, fps)
     if groups is not None:
@@ -158,6 +156,12 @@ def _clips(arrays: Sequence[Any], layout: Layout) -> list[Clip]:
         for index, each in enumerate(arrays)
     )
     return [require_body(to_clips(source, layout, people=MAX_PEOPLE)[0]) for source in sources]
+
+
+def flat_if_pixels(arrays: Sequence[Any], layout: Layout) -> Layout:
+    """Make a layout that leaves its coordinates open 2-D, if the third values are confidences."""
+    is_flat = layout.dims is None and _pixels_with_confidences(arrays, _clips(arrays, layout))
+    return replace(layout, dims=2) if is_flat else layout
 
 
 def _pixels_with_confidences(arrays: Sequence[Any], clips: Sequence[Clip]) -> bool:

@@ -15,7 +15,8 @@ from mmossar.formats.layouts import LayoutLike, as_layout
 from mmossar.formats.reader import Columns, Hints, explained
 from mmossar.formats.reading import read_files, sources_of
 from mmossar.poses.clip import MAX_PEOPLE, NO_FRAMES, Clip
-from mmossar.poses.clips import to_clips, to_frames
+from mmossar.poses.clips import pieces_of, to_clips, to_frames
+from mmossar.poses.recording import Recording
 from mmossar.skeleton import Layout
 from mmossar.utils.errors import InputError
 from mmossar.utils.registry import LAYOUTS
@@ -74,13 +75,24 @@ def read_frames(
     """Yield each frame [M, V, C] of a file in ``layout``; a frame of nobody is all zero."""
     layout = as_layout(layout)
     own = as_layout(stated or layout)
-    taken = find_files([path], Hints(own, columns)).taken
+    for pieces in read_takes(path, own, columns):
+        yield from to_frames(pieces, layout, own)
+
+
+def read_takes(
+    path: str | Path, stated: Layout, columns: Columns | None = None
+) -> Iterator[Iterator[Recording]]:
+    """Yield the pieces of each take of one recording's file, as they are read."""
+    taken = find_files([path], Hints(stated, columns)).taken
     (reader, file), *others = ((reader, file) for reader, files in taken for file in files)
     if others:
         raise InputError(f'{path} holds {len(others) + 1:,} recordings. Give one of them.')
-    with explained(reader, file):
-        for source in sources_of(reader, file):
-            yield from to_frames(source, layout, own)
+
+    def read(items: Iterable[Any]) -> Iterator[Any]:
+        with explained(reader, file):
+            yield from items
+
+    return (read(pieces_of(source)) for source in read(sources_of(reader, file)))
 
 
 def read_labelled(

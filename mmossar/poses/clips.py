@@ -50,7 +50,7 @@ def to_clips(
         clips = [copy.copy(source)]
         clips[0].fps = source.fps or fps
     else:
-        pieces = (replace(p, fps=fps) if fps and not p.fps else p for p in _pieces(source))
+        pieces = (replace(p, fps=fps) if fps and not p.fps else p for p in pieces_of(source))
         if intervals is None:
             clips = [_clip(pieces, whole=True)]
         else:
@@ -70,15 +70,11 @@ def to_frames(source: Source, layout: Layout, stated: Layout | None = None) -> I
     People are chosen as for a clip, within each piece. A frame of nobody is all zero.
     """
     last, done = None, 0
-    for piece in _pieces(source):
+    for piece in pieces_of(source):
         actors = choose_actors([piece])
         if not len(actors.frames):
             continue
-        if actors.frames[0] < done:
-            raise InputError(
-                f'{piece.name} has frame {actors.frames[0]:,} after frame {done - 1:,}, and is '
-                'too long to be sorted as it is read. Sort it by frame.'
-            )
+        check_order(piece.name, actors.frames[0], done)
         poses = in_layout(actors.poses, piece.layout, stated, layout, f'Clip {piece.name}')
         frames = actors.frames
         if last is not None:
@@ -96,6 +92,15 @@ def to_frames(source: Source, layout: Layout, stated: Layout | None = None) -> I
         raise InputError(f'{piece.name} has no frames. Record it again, or leave it out.')
 
 
+def check_order(name: str, frame: int, done: int) -> None:
+    """Refuse a piece that starts at ``frame``, after others that held ``done`` frames."""
+    if frame < done:
+        raise InputError(
+            f'{name} has frame {frame:,} after frame {done - 1:,}, and is '
+            'too long to be sorted as it is read. Sort it by frame.'
+        )
+
+
 def _after(last: np.ndarray, poses: np.ndarray) -> np.ndarray:
     """Put the frame [M', V, C] before the poses [M, T, V, C]."""
     shape = max(len(last), len(poses)), 1 + poses.shape[1], *poses.shape[2:]
@@ -104,7 +109,8 @@ def _after(last: np.ndarray, poses: np.ndarray) -> np.ndarray:
     return joined
 
 
-def _pieces(source: Source) -> Iterable[Recording]:
+def pieces_of(source: Source) -> Iterable[Recording]:
+    """A source's pieces. A clip becomes a recording again, with its empty frames."""
     if isinstance(source, Clip):
         people, _, *pose = source.poses.shape
         keypoints = np.zeros((people, len(source.present), *pose), np.float32)

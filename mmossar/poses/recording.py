@@ -1,7 +1,7 @@
 """What a reader gives: every frame and every person of a source."""
 
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -116,6 +116,17 @@ class Recording:
             facts['times'] = np.interp(numbers, frames[order], np.asarray(times, float)[order])
         scores = None if confidences is None else spread(confidences)
         return cls(name, spread(keypoints), scores, tracks, numbers, **facts)
+
+
+def part_of(recording: Recording, window: slice) -> Recording:
+    """A view of some of a recording's frames."""
+    return replace(
+        recording,
+        keypoints=recording.keypoints[:, window],
+        confidences=None if recording.confidences is None else recording.confidences[:, window],
+        frames=recording.frames[window],
+        times=None if recording.times is None else recording.times[window],
+    )
 
 
 def _rows(

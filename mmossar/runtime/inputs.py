@@ -4,12 +4,14 @@ import itertools
 import os
 import reprlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from mmossar.formats import read_frames, read_inputs
+from mmossar.formats import read_inputs
+from mmossar.formats.inputs import read_takes
 from mmossar.formats.layouts import as_layout
 from mmossar.formats.reader import Columns
 from mmossar.poses.actors import trusted
@@ -22,10 +24,11 @@ from mmossar.poses.arrays import (
     unflatten,
 )
 from mmossar.poses.clip import MAX_PEOPLE, NO_FRAMES, Clip
-from mmossar.poses.clips import in_layout, to_clips, to_frames
+from mmossar.poses.clips import check_order, in_layout, pieces_of, to_clips
 from mmossar.poses.landmarks import PARTS
+from mmossar.poses.outliers import drop_outliers
 from mmossar.poses.people import require_body
-from mmossar.poses.recording import Recording
+from mmossar.poses.recording import PIECE, Recording, part_of
 from mmossar.skeleton import Layout
 from mmossar.utils.errors import InputError
 
@@ -66,21 +69,57 @@ class Inputs:
                 is_read = isinstance(item, Clip | Recording)
                 yield item if is_read else as_recording(item, self.stated, str(index)), self.stated
 
-    def frames(self, recording: Any, name: str) -> Iterator[np.ndarray]:
-        """Yield the frames [M, V, C] of a path, a ``Recording``, an array or some frames."""
+    def pieces(self, recording: Any, frames: int) -> Iterator[Recording]:
+        """Yield a recording in cleaned pieces of the target layout, whose frames go on counting.
+
+        Args:
+            recording: A path, an array, a ``Clip``, a ``Recording``, its pieces, or frames.
+            frames: How many of an iterable's frames make a piece.
+        """
+        name, done = name_of(recording), 0
         if _is_path(recording):
-            yield from read_frames(Path(recording), self.target, self.stated, columns=self.columns)
-            return
-        if isinstance(recording, Recording):
-            yield from to_frames(recording, self.target, self.stated)
-            return
-        if getattr(recording, 'ndim', 0) == 4:
-            recording = recording.swapaxes(0, 1)
-        number = -1
-        for number, frame in enumerate(_each(recording, 'a path, an array or frames')):
-            yield self.frame(frame, f'Frame {number:,} of {name}')
-        if number < 0:
+            takes: Iterable = read_takes(Path(recording), self.stated, self.columns)
+        elif isinstance(recording, Clip | Recording):
+            takes = [pieces_of(recording)]
+        elif hasattr(recording, 'shape'):
+            takes = [[as_recording(recording, self.stated, name)]]
+        else:
+            items = iter(_each(recording, 'a path, an array or frames'))
+            first = list(itertools.islice(items, 1))
+            takes, items = [], itertools.chain(first, items)
+            if first and isinstance(first[0], Recording):
+                takes = [items]
+            while not takes and (some := list(itertools.islice(items, frames))):
+                yield self.piece(some, done, name)
+                done += len(some)
+        for take in takes:
+            start = done
+            for piece in self._cleaned(take):
+                piece.frames = piece.frames + start
+                check_order(piece.name, piece.frames[0], done)
+                done = piece.frames[-1] + 1
+                yield replace(piece, name=name) if _is_path(recording) else piece
+        if not done:
             raise InputError(f'{name} has no frames. Give a recording with one or more.')
+
+    def _cleaned(self, pieces: Iterable[Recording]) -> Iterator[Recording]:
+        own = fps = None
+        for piece in pieces:
+            if piece.rule:
+                ruled = dict(keypoints=piece.rule(piece), frames=None, times=None, track_ids=None)
+                piece = replace(piece, **ruled, confidences=None, slotted=True, rule=None)
+            own, fps = own or piece.layout, fps or piece.fps
+            for start in range(0, len(piece.frames), PIECE):
+                part = part_of(piece, slice(start, start + PIECE))
+                poses = trusted(part.keypoints, part.confidences)
+                poses = in_layout(poses, own, self.stated, self.target, f'Clip {piece.name}')
+                yield replace(part, keypoints=poses, confidences=None, layout=self.target, fps=fps)
+
+    def piece(self, frames: Sequence[Any], first: int, name: str) -> Recording:
+        """Clean some frames, the first of which has that number, as :meth:`pieces` does."""
+        cleaned = [self.frame(x, f'Frame {n:,} of {name}') for n, x in enumerate(frames, first)]
+        poses, counted = drop_outliers(joined(cleaned)), first + np.arange(len(frames))
+        return Recording(name, poses, frames=counted, layout=self.target, slotted=True)
 
     def frame(self, frame: Any, what: str) -> np.ndarray:
         """Clean keypoints [V, C] or [M, V, C] into [M, V, C]. None or an empty list is nobody."""
@@ -109,6 +148,12 @@ class Inputs:
         # as the caller may reuse its buffer.
         poses = trusted(keypoints, confidences, outliers=self.stated is not self.target).copy()
         return in_layout(poses, own, self.stated, self.target, what)
+
+
+def name_of(recording: Any) -> str:
+    if isinstance(recording, Clip | Recording):
+        return recording.name
+    return str(recording) if _is_path(recording) else 'recording'
 
 
 def _is_path(item: Any) -> bool:

@@ -19,15 +19,17 @@ from mmossar.poses.origin import origin_hint
 from mmossar.poses.vertical import axes_hint
 from mmossar.runtime import archive
 from mmossar.runtime.clusters import Group, cluster
+from mmossar.runtime.detector import Detector
 from mmossar.runtime.explanations import NO_TEMPLATES, Explanation, explain
 from mmossar.runtime.graph import MAX_VALUES, UNREADABLE, Graph
 from mmossar.runtime.inputs import Inputs
 from mmossar.runtime.manifest import MAX_WINDOW, Unsupported, parse, validated
 from mmossar.runtime.motions import Body
-from mmossar.runtime.predictions import Label, Prediction, Span
+from mmossar.runtime.predictions import Event, Label, Prediction, Span
 from mmossar.runtime.stream import Stream
 from mmossar.runtime.templates import read_templates
-from mmossar.runtime.timeline import STEPS, timeline
+from mmossar.runtime.tiling import STEPS
+from mmossar.runtime.timeline import timeline
 from mmossar.skeleton import Layout
 from mmossar.utils.checks import check_int_range
 from mmossar.utils.errors import InputError
@@ -127,19 +129,36 @@ class Model:
         stride = _count_or_default('stride', stride, max(1, round(window / STEPS)), MAX_WINDOW)
         return Stream(self.predict, Inputs(self.layout, layout), window, stride)
 
+    def detect(
+        self, recording: Any, fps: float | None = None, layout: Any = None, columns: Any = None
+    ) -> Iterator[Event]:
+        """Yield each person's events as they end, holding one piece of the recording at a time.
+
+        Args:
+            recording: A path, an array [T, V, C] or [M, T, V, C], a ``Recording`` or its pieces,
+                or an iterable of frames.
+            fps: Frames a second, if the recording does not state them.
+        """
+        detector = Detector(self, Inputs(self.layout, layout, columns), fps)
+        return detector.run(recording)
+
+    def detector(self, fps: float | None = None, layout: Any = None) -> Detector:
+        """Start a live feed, which gives the events of ``detect`` as they are decided."""
+        return Detector(self, Inputs(self.layout, layout), fps)
+
     def timeline(
         self, recording: Any, window: int | None = None, layout: Any = None, columns: Any = None
     ) -> Iterator[Span]:
-        """Cut a recording into labelled and unknown spans, which cover every frame in order.
+        """Cover every frame in order: the main actor's events, and unknown spans between them.
 
         Args:
-            recording: A path, an array [T, V, C] or [M, T, V, C], or an iterable of frames.
-            window: A typical action's frames, if the frame rate is not that of the training clips.
+            recording: As in ``detect``.
+            window: A typical action's frames, if the recording does not state its frame rate and
+                that is not the training clips'.
         """
-        name = str(recording) if isinstance(recording, str | Path) else 'recording'
-        frames = Inputs(self.layout, layout, columns).frames(recording, name)
-        window = _count_or_default('window', window, self.window, MAX_WINDOW)
-        return timeline(self.predict, frames, window, self.threshold, name)
+        typical = _count_or_default('window', window, self.window, MAX_WINDOW)
+        pieces = Inputs(self.layout, layout, columns).pieces(recording, typical)
+        return timeline(self, pieces, window and typical / self.window)
 
     def discover(self, clips: Any, layout: Any = None, columns: Any = None) -> list[Group]:
         """Cluster the clips that ``predict`` rejects, the largest cluster first."""
