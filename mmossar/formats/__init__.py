@@ -1,6 +1,6 @@
 """One reader for each file format: paths in, recordings and clips out."""
 
-from mmossar.formats.inputs import read_frames, read_inputs, read_labelled
+from mmossar.formats.inputs import read_annotated, read_frames, read_inputs, read_labelled
 from mmossar.formats.reader import Reader
 from mmossar.formats.reading import read_clips
 from mmossar.formats.sources import File
@@ -14,6 +14,7 @@ __all__ = [
     'Reader',
     'Recording',
     'as_clip',
+    'read_annotated',
     'read_clips',
     'read_frames',
     'read_inputs',

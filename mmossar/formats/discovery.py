@@ -71,6 +71,7 @@ def find_files(sources: Sequence[str | Path], hints: Hints) -> Found:
     for reader, files in taken:
         reader.check(files)
         reader.alone = len(files) == len(taken) == 1 and not hints.several
+        reader.whole = hints.whole
     ordered = [(reader, sorted(reader.gather(files), key=_order)) for reader, files in taken]
     return Found(ordered, sorted(strays, key=_order))
 

@@ -2,9 +2,10 @@
 
 import hashlib
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -16,8 +17,12 @@ from mmossar.formats.reader import Hints, PoseReader, explained
 from mmossar.formats.reading import read_files, sources_of
 from mmossar.formats.sources import File, walk
 from mmossar.poses.clip import Clip
-from mmossar.poses.clips import to_clips
+from mmossar.poses.clips import Source, to_clips, to_recording
+from mmossar.poses.intervals import Interval, in_frames
+from mmossar.poses.recording import Recording
 from mmossar.utils.errors import InputError
+
+SLACK = 0.01  # of its frames, by which a recording's length may differ from its labels'
 
 
 class FileIndex:
@@ -51,8 +56,11 @@ class FileIndex:
         )
         return [hashlib.sha256(f'{context}{fact!a}'.encode()).hexdigest() for fact in facts]
 
-    def read(self, start: int = 0, stop: int | None = None) -> Iterator[tuple[int, Clip]]:
-        """Yield the clips of a range of items in their files' layouts, with the items' numbers."""
+    def read(self, start: int = 0, stop: int | None = None) -> Iterator[tuple[int, Any]]:
+        """Yield the clips of a range of items in their files' layouts, with the items' numbers.
+
+        If the hints say ``whole``, a recording that has intervals stands in place of its clips.
+        """
         files: dict[File, int] = {}
         strays = []
         for number, item in enumerate(self.items[start:stop], start):
@@ -65,7 +73,7 @@ class FileIndex:
         runs = itertools.groupby(files, self.readers.__getitem__)
         for file, clip in read_files([(reader, list(run)) for reader, run in runs], self.hints.fps):
             label, group = self.folders[file]
-            if clip.label is None:
+            if clip.label is None and isinstance(clip, Clip):
                 clip.label = label
             if clip.subject is None and clip.label == label:
                 clip.subject = group
@@ -73,11 +81,16 @@ class FileIndex:
         for number, file in strays:
             yield number, Clip(file.title, np.zeros((0, 0, 1, 2)), skip='not read as poses')
 
-    def _annotated(self, entry: Entry) -> Iterator[Clip]:
-        hints = replace(self.hints, columns=dict(entry.columns), several=len(self) > 1)
+    def _annotated(self, entry: Entry) -> Iterator[Clip | Recording]:
+        bounded = any(map(str, entry.intervals))
+        whole = self.hints.whole and bounded
+        hints = replace(self.hints, columns=dict(entry.columns), several=len(self) > 1, whole=whole)
         taken = find_files([entry.path], hints).taken
-        if any(map(str, entry.intervals)):
-            clips = list(self._cut(entry, taken))
+        if whole:
+            yield from list(self._each(entry, taken, self._whole))
+            return
+        if bounded:
+            clips = list(self._each(entry, taken, self._cut))
             rows = zip(clips, entry.intervals, map(str, entry.intervals))
         else:
             clips = [clip for _, clip in read_files(taken, self.hints.fps)]
@@ -88,7 +101,8 @@ class FileIndex:
             clip.notes += entry.notes
             yield clip.named(interval.label, interval.group)
 
-    def _cut(self, entry: Entry, taken: list) -> Iterator[Clip]:
+    def _each(self, entry: Entry, taken: list, use: Callable[[Entry, Source], list]) -> Iterator:
+        """What ``use`` makes of an entry's one recording."""
         count = 0
         for reader, file in ((reader, file) for reader, files in taken for file in files):
             with explained(reader, file):
@@ -98,4 +112,34 @@ class FileIndex:
                             f'{entry.path} holds several recordings, so its intervals have no one '
                             'meaning. Give each recording a file of its own.'
                         )
-                    yield from to_clips(source, intervals=entry.intervals, fps=self.hints.fps)
+                    yield from use(entry, source)
+
+    def _cut(self, entry: Entry, source: Source) -> list[Clip]:
+        if entry.frames is None:
+            return to_clips(source, intervals=entry.intervals, fps=self.hints.fps)
+        recording = to_recording(source, self.hints.fps)
+        return to_clips(recording, intervals=_renumbered(entry, recording))
+
+    def _whole(self, entry: Entry, source: Source) -> list[Recording]:
+        recording = to_recording(source, self.hints.fps)
+        intervals = in_frames(recording, _renumbered(entry, recording))
+        groups = sorted({at.group for at in intervals} - {None}, key=str) or [recording.subject]
+        group = '+'.join(map(str, groups)) if groups[1:] else groups[0]
+        facts: dict = dict(label=None, subject=group, notes=recording.notes + entry.notes)
+        return [replace(recording, name=entry.name, intervals=intervals, **facts)]
+
+
+def _renumbered(entry: Entry, recording: Recording) -> Sequence[Interval]:
+    """The lines of a file of labels are the recording's own frames, or all that it numbers."""
+    frames = recording.frames
+    if entry.frames is None or not len(frames):
+        return entry.intervals
+    if entry.frames == len(frames):
+        edges = np.append(frames, frames[-1] + 1).tolist()
+        return [at._replace(start=edges[at[0]], stop=edges[at[1]]) for at in entry.intervals]
+    if abs(entry.frames - frames[-1] - 1) > max(2, SLACK * entry.frames):
+        raise InputError(
+            f'it has {frames[-1] + 1:,} frames, but its file of labels has {entry.frames:,}. '
+            'Give one label for each frame, or intervals in seconds.'
+        )
+    return [at for at in entry.intervals if at.start <= frames[-1]]

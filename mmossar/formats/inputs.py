@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from mmossar.formats.annotations.background import without_background
 from mmossar.formats.annotations.folders import labels_for_model
 from mmossar.formats.discovery import find_files
 from mmossar.formats.file_index import FileIndex
@@ -16,11 +17,14 @@ from mmossar.formats.reader import Columns, Hints, explained
 from mmossar.formats.reading import read_files, sources_of
 from mmossar.poses.clip import MAX_PEOPLE, NO_FRAMES, Clip
 from mmossar.poses.clips import pieces_of, to_clips, to_frames
+from mmossar.poses.intervals import Interval
 from mmossar.poses.recording import Recording
 from mmossar.skeleton import Layout
 from mmossar.utils.errors import InputError
 from mmossar.utils.registry import LAYOUTS
 from mmossar.utils.text import listed
+
+SAMPLE = 64  # frames
 
 Paths = str | Path | Iterable[str | Path]
 
@@ -83,7 +87,7 @@ def read_takes(
     path: str | Path, stated: Layout, columns: Columns | None = None
 ) -> Iterator[Iterator[Recording]]:
     """Yield the pieces of each take of one recording's file, as they are read."""
-    taken = find_files([path], Hints(stated, columns)).taken
+    taken = find_files([path], Hints(stated, columns, whole=True)).taken
     (reader, file), *others = ((reader, file) for reader, files in taken for file in files)
     if others:
         raise InputError(f'{path} holds {len(others) + 1:,} recordings. Give one of them.')
@@ -114,16 +118,49 @@ def read_labelled(
         The clips, each with its ``label`` and its group as ``subject``, and their layout, whose
         ``dims`` is set. Clips that cannot be learnt from are among them, with ``skip`` set.
     """
-    sources, expected = _as_list(data), as_layout(layout) if layout else None
-    index = FileIndex(sources, Hints(expected, columns, fps))
+    hints = Hints(as_layout(layout) if layout else None, columns, fps)
+    return _read_labelled(_as_list(data), hints, is_class)[1:]
+
+
+def read_annotated(
+    data: Paths,
+    layout: LayoutLike | None = None,
+    *,
+    fps: float | None = None,
+    columns: Columns | None = None,
+    is_class: Callable[[Any], bool] | None = None,
+    background: Sequence[Any] | None = None,
+) -> tuple[list[Recording], list[Clip], Layout]:
+    """Read as :func:`read_labelled` does, but cut no recording that has intervals.
+
+    Args:
+        background: The labels that mean no action. By default they are known by their names.
+
+    Returns:
+        The untrimmed recordings in their files' layouts, each with its ``intervals`` in frames;
+        the trimmed clips; and the layout.
+    """
+    hints = Hints(as_layout(layout) if layout else None, columns, fps, whole=True)
+    recordings, clips, chosen = _read_labelled(_as_list(data), hints, is_class)
+    if recordings or background:
+        recordings, clips = without_background(recordings, clips, background, is_class)
+    return recordings, clips, chosen
+
+
+def _read_labelled(
+    sources: list[str | Path], hints: Hints, is_class: Callable[[Any], bool] | None
+) -> tuple[list[Recording], list[Clip], Layout]:
+    index, expected = FileIndex(sources, hints), hints.layout
     folders_of: dict = {file: label for file, (label, _) in index.folders.items()}
     pairs = [(clip, folders_of.get(index.items[item])) for item, clip in index.read()]
+    recordings = [each for each, _ in pairs if isinstance(each, Recording)]
+    pairs = [pair for pair in pairs if isinstance(pair[0], Clip)]
     renamed = {(clip.label, folder) for clip, folder in pairs if not clip.skip}
     labels, folders = ({pair[at] for pair in renamed} for at in (0, 1))
     if None not in folders and len(renamed) == len(labels) == len(folders) > 1:
         for clip, folder in pairs:  # The user sorted a data set's files into classes.
             clip.label = folder
-    if is_class:
+    if is_class and not recordings:
         given, own = [clip.label for clip, _ in pairs], [folder for _, folder in pairs]
         is_folder = all(
             path.is_dir() or path.suffix.lower() == '.zip' for path in map(Path, sources)
@@ -132,9 +169,12 @@ def read_labelled(
         for (clip, _), label in zip(pairs, found):
             clip.label = label
     where = describe(sources)
-    chosen = choose_layout([clip for clip, _ in pairs], expected, where)
+    samples = [to_clips(each, intervals=_sample(each))[0] for each in recordings]
+    chosen = choose_layout([*samples, *(clip for clip, _ in pairs)], expected, where)
+    samples = [in_chosen(clip, chosen, expected, where) for clip in samples]
     clips = [in_chosen(clip, chosen, expected, where, MAX_PEOPLE) for clip, _ in pairs]
-    if all(clip.label is None for clip in clips):
+    marked = [at for each in recordings for at in each.intervals or ()]
+    if all(each.label is None for each in (*clips, *marked)):
         raise InputError(
             f'{where} has no labels. Put the clips in a folder for each class, or '
             'list them in a CSV file with the columns file, label and group. If a column of '
@@ -147,8 +187,14 @@ def read_labelled(
             for clip in clips:
                 value = getattr(clip, field)
                 setattr(clip, field, None if value is None else str(value))
-    coords = {clip.poses.shape[-1] for clip in clips if not clip.skip}
-    return clips, replace(chosen, dims=coords.pop()) if len(coords) == 1 else chosen
+    coords = {clip.poses.shape[-1] for clip in (*samples, *clips) if not clip.skip}
+    return recordings, clips, replace(chosen, dims=coords.pop()) if len(coords) == 1 else chosen
+
+
+def _sample(recording: Recording) -> list[Interval] | None:
+    """A stretch that shows the recording's joints, so that the rest need not be cleaned."""
+    seen = recording.frames[np.nan_to_num(recording.keypoints[..., 0]).any((0, 2))]
+    return [Interval(seen[0], seen[:SAMPLE][-1] + 1)] if len(seen) else None
 
 
 def until_usable(clips: Iterable[Clip]) -> list[Clip]:

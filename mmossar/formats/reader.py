@@ -3,7 +3,7 @@
 import contextlib
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib.util import find_spec
 from typing import TypeVar
 
@@ -33,12 +33,14 @@ class Hints:
         columns: The title of a table's column for each role, such as ``clip`` and ``frame``.
         fps: The frame rate.
         several: Whether ``columns`` is for other files too, so that these may lack a column.
+        whole: Whether annotated recordings are wanted with their intervals, and not cut.
     """
 
     layout: Layout | None = None
     columns: Columns | None = None
     fps: float | None = None
     several: bool = False
+    whole: bool = field(default=False, repr=False)
 
     def __post_init__(self) -> None:
         if self.fps is not None:
@@ -57,6 +59,7 @@ class Reader:
         many: Whether a file holds many clips. Such files are streamed one after another, and
             ``read`` shows its own :func:`progress`.
         alone: Whether it is given the user's only file. It is set before ``read`` is called.
+        whole: As in :class:`Hints`. It is set then too.
     """
 
     pattern: str
@@ -64,6 +67,7 @@ class Reader:
     max_bytes = 2**26
     many = False
     alone = True
+    whole = False
 
     def read(self, file: File) -> Iterator[Recording] | Iterator[Clip]:
         """Yield the file's recordings or clips. Raise ``ValueError`` if it is malformed."""

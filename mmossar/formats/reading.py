@@ -9,11 +9,14 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from mmossar.formats.discovery import find_files
 from mmossar.formats.reader import Hints, Reader, explained, progress
 from mmossar.formats.sources import File
 from mmossar.poses.clip import Clip
-from mmossar.poses.clips import Source, to_clips
+from mmossar.poses.clips import Source, to_clips, to_recording
+from mmossar.poses.intervals import in_frames
 from mmossar.poses.recording import Recording
 from mmossar.skeleton import Layout
 from mmossar.utils.errors import InputError
@@ -33,8 +36,11 @@ def read_clips(*sources: str | Path, layout: Layout | None = None) -> Iterator[C
 
 def read_files(
     taken: Sequence[tuple[Reader, list[File]]], fps: float | None = None
-) -> Iterator[tuple[File, Clip]]:
-    """Yield each clip once, with its file. Much data is read on all cores, in bounded memory."""
+) -> Iterator[tuple[File, Any]]:
+    """Yield each clip once, with its file. Much data is read on all cores, in bounded memory.
+
+    A recording that has intervals gives a clip of each or, if its reader is ``whole``, itself.
+    """
     seen: dict[str, tuple[File, int]] = {}
     for reader, files in taken:
         small = len(files) == 1 or sum(file.size for file in files) < PARALLEL_FROM
@@ -43,7 +49,8 @@ def read_files(
         else:
             pairs = _read_in_parallel(reader, files, fps)
         for file, clip in pairs if reader.many or len(files) == 1 else progress(pairs, len(files)):
-            content = hash((zlib.crc32(clip.poses.data), clip.label, clip.subsets))
+            poses = clip.poses if isinstance(clip, Clip) else np.ascontiguousarray(clip.keypoints)
+            content = hash((zlib.crc32(poses.data), clip.label, clip.subsets))
             if clip.name not in seen:
                 seen[clip.name] = file, content
                 yield file, clip
@@ -54,11 +61,24 @@ def read_files(
                 )
 
 
-def _read(reader: Reader, files: Iterable[File], fps: float | None) -> Iterator[tuple[File, Clip]]:
+def _read(reader: Reader, files: Iterable[File], fps: float | None) -> Iterator[tuple[File, Any]]:
     for file in files:
         with explained(reader, file):
             for source in sources_of(reader, file):
-                yield file, to_clips(source, fps=fps)[0]
+                yield from ((file, each) for each in _as_wanted(source, reader.whole, fps))
+
+
+def _as_wanted(source: Source, whole: bool, fps: float | None) -> Sequence[Clip | Recording]:
+    if isinstance(source, Clip):
+        return to_clips(source, fps=fps)
+    pieces = iter([source] if isinstance(source, Recording) else source)
+    first = next(pieces)
+    pieces = itertools.chain([first], pieces)
+    if first.intervals is None or not whole:
+        return to_clips(pieces, intervals=first.intervals, fps=fps)
+    recording = to_recording(pieces, fps)
+    recording.intervals = in_frames(recording, first.intervals)
+    return [recording]
 
 
 def sources_of(reader: Reader, file: File) -> Iterator[Source]:

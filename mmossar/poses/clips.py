@@ -64,6 +64,38 @@ def to_clips(
     return clips
 
 
+def to_recording(source: Source, fps: float | None = None) -> Recording:
+    """A recording in one piece. ``fps`` is the frame rate of one that does not state its own."""
+    first, *rest = pieces = list(pieces_of(source))
+    if not rest:
+        return replace(first, fps=first.fps or fps)
+    tracked = all(piece.track_ids or not len(piece.keypoints) for piece in pieces)
+    ids = [piece.track_ids or () if tracked else range(len(piece.keypoints)) for piece in pieces]
+    rows = {track: row for row, track in enumerate(dict.fromkeys(itertools.chain(*ids)))}
+    frames = np.concatenate([piece.frames for piece in pieces])
+    fullest = max(pieces, key=lambda piece: len(piece.keypoints))
+    shape = len(rows), len(frames), *fullest.keypoints.shape[2:]
+    check_size(first.name, 1, len(frames), shape[2], len(rows) * shape[3])
+    keypoints = np.full(shape, np.nan, np.result_type(fullest.keypoints, np.float32))
+    confidences, start = np.full(shape[:3], np.nan, np.float32), 0
+    for piece, own in zip(pieces, ids):
+        where = [rows[track] for track in own], slice(start, start := start + len(piece.frames))
+        if own:
+            keypoints[where] = piece.keypoints
+            confidences[where] = np.nan if piece.confidences is None else piece.confidences
+    times = [piece.times for piece in pieces if piece.times is not None]
+    return replace(
+        first,
+        keypoints=keypoints,
+        confidences=None if np.isnan(confidences).all() else confidences,
+        track_ids=list(rows) if tracked and rows else None,
+        frames=frames,
+        times=np.concatenate(times) if len(times) == len(pieces) else None,
+        fps=first.fps or fullest.fps or fps,
+        layout=first.layout or fullest.layout,
+    )
+
+
 def to_frames(source: Source, layout: Layout, stated: Layout | None = None) -> Iterator[np.ndarray]:
     """Yield every frame [M, V, C] of a recording, holding one piece at a time.
 

@@ -1,5 +1,6 @@
 """Labelled stretches of a recording."""
 
+import itertools
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -59,16 +60,58 @@ def cut(pieces: Iterable[Recording], intervals: Sequence[Interval]) -> list[list
     for interval, own in zip(intervals, parts):
         if interval.track is not None:
             _check_track(piece, interval, tracks)
-        length, unit = (round(last, 3), 'seconds') if interval.in_seconds else (end, 'frames')
-        # A tool may leave out the last frames, but hardly over half of an interval.
-        late = (interval.stop or 0) > length + (length - interval.start)
-        if late or not own:
-            cause = 'long before the end of' if own else 'and has no frame in'
-            raise InputError(
-                f'{piece.name} ends after {length:,.12g} {unit}, {cause} {interval}. '
-                'Correct the interval, or its unit: frames or seconds.'
-            )
+        _check_within(piece.name, interval, last if interval.in_seconds else end, bool(own))
     return parts
+
+
+def in_frames(recording: Recording, intervals: Sequence[Interval]) -> list[Interval]:
+    """The intervals in the recording's frame numbers and track ids, in order of time."""
+    frames, seconds = recording.frames, _seconds(recording, intervals)
+    if not len(frames):
+        raise InputError(f'{recording.name} has no frames. Record it again, or leave it out.')
+    ids = {track_key(each): each for each in recording.track_ids or range(len(recording.keypoints))}
+    step, end = 1 / (recording.fps or 1), int(frames[-1]) + 1
+    times = np.r_[seconds[0] - (frames[0] + 1) * step, seconds, seconds[-1] + step]
+    numbers, found = np.r_[-1, frames, end], []
+    for at in intervals:
+        if at.track is not None:
+            _check_track(recording, at, dict.fromkeys(ids))
+        bounds = np.array([at.start, np.inf if at.stop is None else at.stop])
+        if at.in_seconds:
+            shift = seconds[0] if at.start < CLOCK < seconds[0] else 0
+            bounds = np.ceil(np.interp(bounds + shift, times, numbers))
+        start, stop = bounds.clip(0, end).astype(int).tolist()
+        _check_within(recording.name, at, seconds[-1] if at.in_seconds else end, start < end)
+        track = None if at.track is None else ids[track_key(at.track)]
+        found.append(Interval(start, max(stop, start + 1), at.label, at.group, track))
+    return sorted(found, key=lambda at: at[:2])
+
+
+def runs(labels: Iterable[Any], edges: Sequence[float], track: Any = None) -> list[Interval]:
+    """An interval for each run of one label but None. Label ``k`` lasts to ``edges[k + 1]``.
+
+    Example:
+        >>> [at[:3] for at in runs(['a', 'a', None, 'b'], range(5))]
+        [(0, 2, 'a'), (3, 4, 'b')]
+    """
+    found, start = [], 0
+    for label, run in itertools.groupby(labels):
+        stop = start + sum(1 for _ in run)
+        if label is not None:
+            found.append(Interval(edges[start], edges[stop], label, track=track))
+        start = stop
+    return found
+
+
+def _check_within(name: str, interval: Interval, length: float, has_frames: bool) -> None:
+    # A tool may leave out the last frames, but hardly over half of an interval.
+    if not has_frames or (interval.stop or 0) > length + (length - interval.start):
+        cause = 'long before the end of' if has_frames else 'and has no frame in'
+        unit = 'seconds' if interval.in_seconds else 'frames'
+        raise InputError(
+            f'{name} ends after {round(length, 3):,.12g} {unit}, {cause} {interval}. '
+            'Correct the interval, or its unit: frames or seconds.'
+        )
 
 
 def track_key(track: Any) -> str:

@@ -35,6 +35,7 @@ class Recording:
         slotted: Whether the M are the slots of a clip already, as in an array.
         rule: A data set's published way from the recording to its actors' poses [M, T, V, C].
             It replaces mmossar's own cleaning and choice of people.
+        intervals: An ``Interval`` for each action, if it is annotated. The rest is background.
     """
 
     name: str
@@ -55,6 +56,7 @@ class Recording:
     warnings: tuple[str, ...] = ()
     slotted: bool = False
     rule: Callable[['Recording'], np.ndarray] | None = None
+    intervals: Sequence[Any] | None = None
 
     def __post_init__(self) -> None:
         shape = self.keypoints.shape

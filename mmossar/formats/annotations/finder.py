@@ -5,6 +5,7 @@ import os
 import re
 import unicodedata
 from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 
 from mmossar.formats.discovery import readable
@@ -21,10 +22,14 @@ class Finder:
     Args:
         folder: Where the names start.
         members: Its files, if it is a zip archive.
+
+    Attributes:
+        annotations: Files that are known to be no recordings.
     """
 
     def __init__(self, folder: Path, members: list[File] | None = None) -> None:
         self.folder, self.members = folder, members
+        self.annotations: set[Path] = set()
 
     def exists(self, table: File, name: str) -> bool:
         return any(map(str.isalnum, name)) and bool(self.find(table, name))
@@ -38,7 +43,22 @@ class Finder:
         keys = [key, key.rpartition('/')[2]] if MEDIA.search(name.lower()) else [key]
         found = (known.get(key, ()) for key in keys for known in self._paths)
         paths = ({self.folder / path for path in own} - {Path(str(table))} for own in found)
-        return next(filter(None, paths), set())
+        return next(filter(None, (own - self.annotations for own in paths)), set())
+
+    def near(self, table: File, names: Sequence[str]) -> str | None:
+        """The first of some names that fits one recording, looked for from a file's own folder.
+
+        In a tree that mirrors another, ``labels/ann/1.txt`` finds ``poses/ann/1.npy``.
+        """
+        folders = Path(os.path.relpath(table.path, self.folder)).parts[:-1]
+        tried = [
+            '/'.join([*folders[start:], re.split(r'[/\\]', name)[-1]])
+            for name in names
+            for start in range(len(folders) + 1)
+        ]
+        counts = {name: len(self.find(table, name)) for name in (*tried, *names) if name}
+        found = [name for name, count in counts.items() if count]
+        return min(found, key=lambda name: counts[name] > 1, default=None)
 
     @functools.cached_property
     def files(self) -> list[str]:

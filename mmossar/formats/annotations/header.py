@@ -77,6 +77,22 @@ def find_table(rows: list[Row], columns: Columns, exists: Exists) -> Table | Non
     return None
 
 
+def table_of(rows: list[Row], recording: str) -> Table | None:
+    """The table of some intervals with no column of files, to which one is added at the end."""
+    bounded = (at for at, row in enumerate(rows[:PREAMBLE]) if sum(map(is_bound, row.cells)) > 1)
+    if (start := next(bounded, None)) is None:
+        return None
+    titles = rows[start - 1].cells if start and _known(rows[start - 1].cells, {}) else []
+    body = [row for row in rows[start:] if row.cells != titles and len(_filled(row)) > 1]
+    width = max(len(titles), *(len(row.cells) for row in body))
+
+    def padded(cells: list[str], last: str) -> list[str]:
+        return [*cells, *[''] * (width - len(cells)), last]
+
+    body = [Row(row.line, padded(row.cells, recording)) for row in body]
+    return Table(titles and padded(titles, 'file'), body, width, [recording])
+
+
 def named(titles: list[str], wanted: str | Sequence[str]) -> list[int]:
     """The indices of the columns that the user has named."""
     keys = {folded(title) for title in ([wanted] if isinstance(wanted, str) else wanted)}

@@ -3,11 +3,12 @@
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
 from mmossar.formats.annotations.bounds import NAME_THE_UNIT
+from mmossar.formats.annotations.companions import Read, find_companions
 from mmossar.formats.annotations.finder import Finder
 from mmossar.formats.annotations.folders import by_folders
 from mmossar.formats.annotations.header import TITLES
@@ -16,13 +17,16 @@ from mmossar.formats.annotations.search import find_list
 from mmossar.formats.discovery import find_files
 from mmossar.formats.reader import Hints, explained
 from mmossar.formats.sources import File
-from mmossar.formats.table import column
+from mmossar.formats.table import column, plain_values
 from mmossar.poses.clip import Clip
 from mmossar.poses.intervals import Interval
 from mmossar.utils.errors import InputError
 from mmossar.utils.text import listed
 
 SLOWEST = 10  # frames a second of a recording that does not state its rate
+IN_ONE_FOLDER = (
+    'Put the annotations and the recordings, one of each name, under one folder, and give that.'
+)
 
 
 class Entry(NamedTuple):
@@ -33,18 +37,26 @@ class Entry(NamedTuple):
     intervals: tuple[Interval, ...]
     notes: tuple[str, ...]
     columns: tuple  # (role, titles) that the user gave for the pose file's own columns
+    frames: int | None = None  # that a file of labels has lines for
 
 
 def read_lists(sources: Sequence[str | Path], hints: Hints) -> tuple[list[Entry], list[str | Path]]:
-    """Read each table that is a source, or at the top of one. Return the other sources too."""
+    """Read each table that is a source or at the top of one, or else its other annotation files.
+
+    Return the other sources too.
+    """
     entries, unlisted = [], []
     for source in sources:
         path = Path(source)
         finder = Finder(path if path.is_dir() else path.parent)
+        readers = find_companions(path, finder, hints)
         if file := find_list(path, finder, hints):
-            with explained(None, file):
-                own = _read_list(file, finder, hints, given=path.is_file())
-            folder = f'{file.folders[-1]}/' * (len(sources) > 1)
+            finder.annotations.add(Path(file.path))
+            exists = partial(finder.exists, file)
+            readers = {file: partial(read_annotations, file, hints.columns or {}, exists)}
+        if readers:
+            own = _read_lists(readers, finder, hints, given=path.is_file())
+            folder = f'{finder.folder.resolve().name}/' * (len(sources) > 1)
             entries += [entry._replace(name=folder + entry.name) for entry in own]
         else:
             unlisted.append(source)
@@ -53,40 +65,78 @@ def read_lists(sources: Sequence[str | Path], hints: Hints) -> tuple[list[Entry]
     return entries, unlisted
 
 
-def _read_list(file: File, finder: Finder, hints: Hints, given: bool) -> list[Entry]:
-    """Paths start from the table's folder, and a row that is there twice counts once."""
-    table = read_annotations(file, hints.columns or {}, partial(finder.exists, file))
+def _read_lists(
+    readers: dict[File, Read], finder: Finder, hints: Hints, given: bool
+) -> list[Entry]:
+    tables, entries, listing = {}, list[Entry](), dict[Path, File]()
+    for file, read in readers.items():
+        with explained(None, file):
+            tables[file] = read()
+            own = _entries(file, tables[file], finder)
+        for entry in own:
+            if listing.setdefault(entry.path, file) != file:
+                raise InputError(
+                    f'{listing[entry.path]} and {file} both annotate {entry.path.name}. Move one '
+                    'of them away.'
+                )
+        entries += own
+    file, table = next(iter(tables.items()))
+    with explained(None, file):
+        if not (entries or table.titles):
+            raise InputError('it holds no annotation of a stretch of time. Add some, and save it.')
+        if unsure := [entry for entry in entries if tables[listing[entry.path]].unit is None]:
+            _check_frames(unsure, replace(hints, columns=table.rest, several=True))
+        who = 'The annotation' if len(tables) > 1 else file.name
+        notes = () if given else _unlisted(who, table, {*listing}, finder, hints)
+    entries = [entry._replace(notes=entry.notes + notes) for entry in entries]
+    return _spelled_alike(entries) if len(tables) > 1 else entries
+
+
+def _entries(file: File, table: Annotations, finder: Finder) -> list[Entry]:
+    """Paths start from the finder's folder, and a row that is there twice counts once."""
     files: dict[Path, tuple[str, dict[tuple, Interval]]] = {}
+    find = cache(partial(finder.find, file))
     for line, name, at in table.rows:
-        if len(found := finder.find(file, name)) != 1:
+        where = f'line {line}: ' * bool(line) + name
+        if len(found := find(name)) != 1:
             cause = f'fits {len(found)} files' if found else f'is not in {finder.folder}'
-            raise InputError(
-                f'line {line}: {name} {cause}. Give its path from the folder of the list, or in '
-                'full.'
-            )
-        known = files.setdefault(found.pop(), (name, {}))[1]
+            remedy = 'Give its path from the folder of the list, or in full.'
+            raise InputError(f'{where} {cause}. {remedy if table.titles else IN_ONE_FOLDER}')
+        known = files.setdefault(min(found), (name, {}))[1]
         if known.setdefault((at.stop and at.start, at.stop, at.track), at) != at:
             raise InputError(
-                f'line {line}: {name} was listed before with the same end, but another label, '
-                'group or start. Keep one of the rows, or give each its own start and stop.'
+                f'{where} was listed before with the same end, but another label, group or '
+                'start. Keep one of the rows, or give each its own start and stop.'
             )
-    notes = table.notes + (() if given else _unlisted(file, table, {*files}, finder, hints))
-    rest = tuple((role, at if isinstance(at, str) else (*at,)) for role, at in table.rest.items())
-    entries = [
-        Entry(name, path, (*own.values(),), notes, rest) for path, (name, own) in files.items()
+    rest = tuple(
+        (role, at if isinstance(at, str) else (*at,)) for role, at in table.rest.items() if at
+    )
+    return [
+        Entry(name, path, (*own.values(),), table.notes, rest, table.frames)
+        for path, (name, own) in files.items()
     ]
-    if table.unit is None:
-        _check_frames(entries, replace(hints, columns=table.rest, several=True))
-    return entries
+
+
+def _spelled_alike(entries: list[Entry]) -> list[Entry]:
+    """Give a label one spelling in all files."""
+    given = [at.label for entry in entries for at in entry.intervals if at.label is not None]
+    plain = plain_values(map(str, given))
+    labels = {label: plain[str(label)] for label in given}
+    return [
+        entry._replace(
+            intervals=(*(at._replace(label=labels.get(at.label)) for at in entry.intervals),)
+        )
+        for entry in entries
+    ]
 
 
 def _unlisted(
-    file: File, table: Annotations, paths: set[Path], finder: Finder, hints: Hints
+    who: str, table: Annotations, paths: set[Path], finder: Finder, hints: Hints
 ) -> tuple[str, ...]:
     """Name the files that a folder's table leaves out, or refuse it if it may be remarks."""
     suffixes = {path.suffix for path in paths if path.is_file()}
     alike = (finder.folder / name for name in finder.files if Path(name).suffix in suffixes)
-    left = sorted(path.name for path in alike if path not in paths and path != Path(file.path))
+    left = sorted(path.name for path in {*alike} - paths - finder.annotations)
     label = table.titles.get('label', '1')
     guessed = not label.isdigit() and column([label], TITLES['label']) is None
     if left and guessed and 'label' not in (hints.columns or {}):
@@ -94,7 +144,7 @@ def _unlisted(
             f'it lists only some of the files, and its column {label} may be their label or a '
             f'remark. Give --columns label={label}, or move it away.'
         )
-    return (f'{file.name} leaves out {len(left):,} files: {listed(left, 3)}',) * bool(left)
+    return (f'{who} leaves out {len(left):,} files: {listed(left, 3)}',) * bool(left)
 
 
 def _check_frames(entries: Sequence[Entry], hints: Hints) -> None:

@@ -2,6 +2,7 @@
 
 import itertools
 import re
+from collections.abc import Sequence
 
 from mmossar.formats.annotations.bounds import (
     UNITS,
@@ -119,7 +120,7 @@ def _by_order(
     table: Table, titles: list[str], roles: dict[str, int], free: dict[int, list[str]]
 ) -> None:
     """Two neighbouring columns that rise in every row are bounds, and the rest keep their order."""
-    pairs = [at for at in free if at + 1 in free and _rises(free[at], free[at + 1])]
+    pairs = [at for at in free if at + 1 in free and rises(free[at], free[at + 1])]
     if pairs and not roles.keys() & WORDS:
         at = max(pairs, key=lambda at: (len({*free[at]}) + len({*free[at + 1]}), at))
         whole = all(text.isdigit() for text in free[at] + free[at + 1])
@@ -162,6 +163,6 @@ def _drop_row_numbers(table: Table, free: dict[int, list[str]]) -> None:
         del free[0]
 
 
-def _rises(starts: list[str], stops: list[str]) -> bool:
+def rises(starts: Sequence[str], stops: Sequence[str]) -> bool:
     pairs = zip(map(value_of, starts), map(value_of, stops))
     return all(start is not None and stop is not None and start < stop for start, stop in pairs)

@@ -4,7 +4,7 @@ import unicodedata
 from typing import NamedTuple
 
 from mmossar.formats.annotations.bounds import SECONDS, WORDS, read_bounds
-from mmossar.formats.annotations.header import Exists, Table, find_table, named
+from mmossar.formats.annotations.header import Exists, Table, find_table, named, table_of
 from mmossar.formats.annotations.roles import ROLES, assign_roles
 from mmossar.formats.reader import Columns
 from mmossar.formats.sources import File
@@ -22,9 +22,10 @@ class Annotation(NamedTuple):
     @classmethod
     def checked(cls, line: int, file: str, at: Interval) -> 'Annotation':
         if at.start < 0 or (at.stop is not None and at.stop <= at.start):
+            where, unit = f'line {line}' if line else file, 'seconds' if at.in_seconds else 'frames'
             raise InputError(
-                f'line {line} has the {"seconds" if at.in_seconds else "frames"} {at.start} to '
-                f'{at.stop}. Count from 0, and put stop after start.'
+                f'{where} has the {unit} {at.start} to {at.stop}. Count from 0, and put stop after '
+                'start.'
             )
         return cls(line, file, at)
 
@@ -37,6 +38,7 @@ class Annotations(NamedTuple):
         unit: That of the bounds as the table has them. With None, they are whole numbers that
             have been taken for frames.
         rest: What the user said of other columns than this table's.
+        frames: How many frames the file labels, if its bounds count its lines.
     """
 
     rows: list[Annotation]
@@ -44,11 +46,18 @@ class Annotations(NamedTuple):
     unit: str | None
     notes: tuple[str, ...]
     rest: Columns
+    frames: int | None = None
 
 
-def read_annotations(file: File, columns: Columns, exists: Exists) -> Annotations:
-    """Read a file that ``find_table`` takes. ``exists`` tells whether a name is on the disk."""
-    table = find_table(rows_of(file.text()), columns, exists)
+def read_annotations(
+    file: File, columns: Columns, exists: Exists, recording: str | None = None
+) -> Annotations:
+    """Read a file that ``find_table`` takes, or else the intervals of one ``recording``.
+
+    ``exists`` tells whether a name is on the disk.
+    """
+    lines = rows_of(file.text())
+    table = find_table(lines, columns, exists) if recording is None else table_of(lines, recording)
     if table is None:
         raise InputError('no column names files. Give that column the title file.')
     table = table._replace(rows=_body(table, exists))
@@ -66,7 +75,8 @@ def read_annotations(file: File, columns: Columns, exists: Exists) -> Annotation
         for row, name, (start, stop), label, group, track in zip(table.rows, names, bounds, *facts)
     ]
     said = {role: titles[at] for role, at in sorted(roles.items(), key=lambda pair: pair[1])}
-    note = ', '.join(role + f' = column {title}' * (title != role) for role, title in said.items())
+    shown = {role: title for role, title in said.items() if role != 'file' or not recording}
+    note = ', '.join(role + f' = column {title}' * (title != role) for role, title in shown.items())
     note += f'; in {unit or "frames"}' * bool(roles.keys() & WORDS)
     note += f'; unused columns: {listed(titles[at] for at in unused)}' * bool(unused)
     ignored = columns.get('ignore', ())
@@ -78,7 +88,7 @@ def read_annotations(file: File, columns: Columns, exists: Exists) -> Annotation
         for role, own in {**columns, 'ignore': ignored}.items()
         if own and role not in ROLES
     }
-    return Annotations(rows, said, unit, (f'{file.name}: {note}',), rest)
+    return Annotations(rows, said, unit, (f'{"Tables" if recording else file.name}: {note}',), rest)
 
 
 def _body(table: Table, exists: Exists) -> list[Row]:

@@ -17,12 +17,24 @@ from mmossar.formats.table import Row, column, rows_of
 from mmossar.utils.errors import InputError
 
 SUFFIXES = ('.csv', '.tsv', '.txt')
+DETECTED = (
+    'file',
+    'label',
+    'track',
+    'start_frame',
+    'stop_frame',
+    'start_s',
+    'stop_s',
+    'score',
+    'nearest',
+)
 
 
 def find_list(source: Path, finder: Finder, hints: Hints) -> File | None:
     """The table that ``source`` is, or that lies at the top of that folder."""
     paths = sorted(source.glob('[!.]*')) if source.is_dir() else [source]
     every, lists = readers(hints), []
+    paths = [path for path in paths if path not in finder.annotations]
     for path in (path for path in paths if path.suffix.lower() in SUFFIXES and path.is_file()):
         (file,) = walk(path)
         with explained(None, file):
@@ -54,6 +66,8 @@ def _is_list(file: File, finder: Finder, hints: Hints, given: bool = False) -> b
     with explained(None, file):
         rows = rows_of(file.head())
         table = find_table(rows, hints.columns or {}, partial(finder.exists, file))
+    if not given and rows and rows[0].cells == list(DETECTED):
+        return False  # A model's answers are no annotation until the user says so.
     if _has_intervals(rows) or (table and given):
         return True
     if table is None or not _annotates(table, hints):

@@ -11,6 +11,8 @@ from mmossar.formats.reader import Reader, progress
 from mmossar.formats.readers import ntu
 from mmossar.formats.safe import unpickle
 from mmossar.formats.sources import File
+from mmossar.formats.table import plain_values
+from mmossar.poses.intervals import Interval
 from mmossar.poses.recording import Recording
 from mmossar.utils.errors import InputError
 from mmossar.utils.registry import READERS
@@ -28,6 +30,7 @@ class _Annotation(msgspec.Struct):
     label: Any = None
     subject: Any = None
     view: Any = None
+    segments: Any = None
 
 
 class _File(msgspec.Struct):
@@ -70,19 +73,40 @@ class MMAction(Reader):
                 raise ValueError("an annotation has no 'frame_dir'")
             name = str(entry.frame_dir if entry.filename is None else entry.filename)
             poses, facts = _numbers(entry.keypoint), ntu.describe(name)
+            intervals = _intervals(name, entry)
             yield Recording(
                 name,
                 poses,
                 None if entry.keypoint_score is None else _numbers(entry.keypoint_score),
                 image_size=_image_size(entry.img_shape),
                 rule=_confident,
-                label=entry.label,
+                label=entry.label if intervals is None else None,
                 subject=facts.get('subject') if entry.subject is None else entry.subject,
                 view=facts.get('view') if entry.view is None else entry.view,
                 subsets=tuple(subsets.get(name, ())) if subsets else facts.get('subsets', ()),
                 layout='ntu25' if facts and poses.shape[2:] == (ntu.JOINTS, 3) else None,
                 skip=facts.get('skip'),
+                intervals=intervals,
             )
+
+
+def _intervals(name: str, entry: _Annotation) -> list[Interval] | None:
+    """The ``segments`` of an untrimmed recording, each ``[start, stop, label]``."""
+    if entry.segments is None:
+        return None
+    rows = np.asarray(entry.segments, object)
+    if rows.size and rows.shape[1:] != (3,):
+        raise ValueError(f'the segments of {name} are not [start, stop, label]')
+    segments = [(*_numbers(row[:2]).tolist(), row[2]) for row in rows.reshape(-1, 3)]
+    for start, stop, label in segments:
+        if not 0 <= start < stop or start % 1 or stop % 1 or np.ndim(label):
+            raise InputError(
+                f'{name} has the segment {[start, stop, label]}. Give a start and a later stop in '
+                'frames from 0, and one label.'
+            )
+    labels = plain_values(str(label) for *_, label in segments if label is not None)
+    found = [Interval(int(a), int(b), labels.get(str(label))) for a, b, label in segments]
+    return found if found or str(entry.label) in ('None', '-1') else None
 
 
 def _other_variant(content: Any) -> str:

@@ -103,7 +103,9 @@ class TableReader(PoseReader):
                 parts = np.searchsorted(table.repeats, np.arange(len(poses.digests)), 'right')
                 texts = np.arange(len(table.repeats) + 1).astype('S')
                 columns = [*columns, Column(HEADER, HEADER, texts, parts, HEADER)]
-            takes = Takes(columns, poses, ['clip', 'frame'] if found.in_time else row_roles, bare)
+            given = columns, poses, ['clip', 'frame'] if found.in_time else row_roles, bare
+            labelled = self.whole and any(c.varies and (bare or c.role == 'label') for c in columns)
+            takes = (Takes.untrimmed(*given) if labelled else None) or Takes(*given)
             takes.roles['joints'] = naming
             used = {column.name for own in takes.roles.values() for column in own}
             unused += [str(c) for c in whole if c.name not in used and not c.blank.all()]

@@ -1,5 +1,6 @@
 """Which rows of a table make a take, and in which order."""
 
+import contextlib
 from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
 
@@ -9,7 +10,9 @@ from mmossar.formats.tables import motion
 from mmossar.formats.tables.columns import HEADER, Column, changes, combined, first_rows
 from mmossar.formats.tables.frames import GAP, Count, is_shuffled, restarts, seconds, usual_step
 from mmossar.formats.tables.poses import Poses
-from mmossar.formats.tables.roles import CROWD, SCATTERED, SURE, Roles
+from mmossar.formats.tables.roles import CROWD, SCATTERED, SURE, UNSURE, Roles
+from mmossar.poses.intervals import Interval
+from mmossar.poses.intervals import runs as label_runs
 from mmossar.poses.recording import PIECE
 from mmossar.utils.errors import InputError
 from mmossar.utils.text import listed
@@ -39,6 +42,9 @@ class Take(NamedTuple):
 class Takes(Roles):
     """The takes of a table. Its ``rows`` are sorted by take, and then by frame.
 
+    Args:
+        whole: Read the labels as those of single frames, which start no take.
+
     Attributes:
         starts: Whether a take starts at each of ``rows``.
         ranks: Each pose's position in the table, once shuffled rows are sorted, [N].
@@ -46,9 +52,16 @@ class Takes(Roles):
     """
 
     def __init__(
-        self, columns: list[Column], poses: Poses, row_roles: Collection[str], bare: bool
+        self,
+        columns: list[Column],
+        poses: Poses,
+        row_roles: Collection[str],
+        bare: bool,
+        whole: bool = False,
     ) -> None:
         super().__init__(columns, poses, row_roles, bare)
+        if whole:
+            self.roles['frame labels'] = self.roles.pop('labels', [])
         self.starts = np.zeros(0, bool)
         self.warnings: tuple[str, ...] = ()
         self.ranks = np.arange(self.size)
@@ -60,6 +73,18 @@ class Takes(Roles):
             self._find_photos()
             for column, cuts, smooth in passed:
                 self._ask_about(column, cuts, smooth)
+
+    @classmethod
+    def untrimmed(cls, *args: Any) -> 'Takes | None':
+        """The takes with a label for each frame, if the motion goes on where the label changes."""
+        with contextlib.suppress(InputError):  # The labels may be what tells the takes apart.
+            takes = cls(*args, whole=True)  # type: ignore[misc]
+            if (column := takes._one('frame labels')) and not takes.photos:
+                rows, runs = takes._neighbours()
+                cuts = np.flatnonzero(changes(column.plain()[1][rows]) & ~changes(runs))
+                if 0 < len(cuts) <= len(rows) / 4 and ONE_CLIP not in takes.warnings:
+                    return takes if motion.jumps(takes.poses, rows, runs, cuts) < UNSURE else None
+        return None
 
     def __len__(self) -> int:
         return int(self.starts.sum())
@@ -74,6 +99,7 @@ class Takes(Roles):
         ids = np.array([t.decode() or None for t in track.texts], object) if track else None
         named = dict(label=self._one('labels'), subject=self._one('groups'))
         plain = {field: column.plain() for field, column in named.items() if column}
+        labels = column.plain() if (column := self._one('frame labels')) else None
         bounds = np.append(np.flatnonzero(self.starts), len(self.rows))
         end = 0
         ranks = self.rows if self.photos else self.ranks[self.rows]
@@ -91,6 +117,8 @@ class Takes(Roles):
             facts |= dict(fps=fps) if fps else {}
             facts |= dict(image_size=(int(width), int(height))) if width and height else {}
             tracks = ids[track.codes[rows]] if track and ids is not None else None
+            if labels:
+                facts['intervals'] = _intervals(labels[0], labels[1][rows], frames, tracks)
             yield Take(rows, frames, own, tracks, facts)
 
     @property
@@ -275,6 +303,25 @@ class Takes(Roles):
             self.warnings = () if self.photos else (ONE_CLIP,)
         if self.photos:
             self.starts |= changes(self.order[self.rows]) | (not frames)
+
+
+def _intervals(
+    labels: list, codes: np.ndarray, frames: np.ndarray, tracks: np.ndarray | None
+) -> list[Interval]:
+    """The runs of the rows' labels: those of each track if people differ, and else everyone's."""
+    own = {None: np.flatnonzero(changes(frames))}
+    if tracks is not None and (changes(codes) & ~changes(frames)).any():
+        own = {track: np.flatnonzero(tracks == track) for track in dict.fromkeys(tracks.tolist())}
+    step = int(usual_step(frames))
+    return [
+        at
+        for track, rows in own.items()
+        for at in label_runs(
+            map(labels.__getitem__, codes[rows]),
+            np.append(frames[rows], frames[rows[-1]] + step).tolist(),
+            track,
+        )
+    ]
 
 
 def _timed(frames: np.ndarray, times: np.ndarray) -> np.ndarray | None:

@@ -1,0 +1,81 @@
+"""Files that hold a label for each frame of one recording."""
+
+import io
+import itertools
+import re
+
+import numpy as np
+
+from mmossar.formats.annotations.bounds import SECONDS, unit_of, value_of
+from mmossar.formats.annotations.header import TITLES
+from mmossar.formats.annotations.rows import Annotation, Annotations
+from mmossar.formats.reader import Columns
+from mmossar.formats.safe.bounded import array_header, check_items, read_array
+from mmossar.formats.sources import File
+from mmossar.formats.table import PREAMBLE, Row, cell, column, plain_values, rows_of, split_cells
+from mmossar.poses.intervals import runs
+from mmossar.utils.errors import InputError
+
+FEWEST = 8  # frames
+MAX_COLUMNS = 4
+
+
+def takes(file: File, head: str) -> bool:
+    """Whether it is an array of one axis, or lines of labels that mostly repeat the one above."""
+    if file.name.lower().endswith('.npy'):
+        with file.open() as stream:
+            return len(array_header(stream, file.size).shape) == 1
+    labels = _columns(head.rpartition('\n')[0] or head)[1]
+    changes = sum(one != other for one, other in itertools.pairwise(labels))
+    return len(labels) >= max(FEWEST, 2 * changes) and bool(head.strip())
+
+
+def read(file: File, name: str, columns: Columns) -> Annotations:
+    """Each run of one label is an interval of the recording ``name``. A blank is in none."""
+    if file.name.lower().endswith('.npy'):
+        with file.open() as stream:
+            edges, texts, unit = None, read_array(stream, file.size).astype(str).tolist(), 'frames'
+    else:
+        edges, texts, unit = _columns(file.text())
+    if not texts:
+        raise InputError('its frames or times do not rise evenly. Give each frame a line.')
+    labels = list(map(plain_values(texts).get, texts))
+    count, edges = (None, edges) if edges else (len(texts), range(len(texts) + 1))
+    rows = [
+        Annotation(0, name, at._replace(in_seconds=unit in SECONDS)) for at in runs(labels, edges)
+    ]
+    return Annotations(rows, {}, unit, (), columns, count)
+
+
+def _columns(text: str) -> tuple[list[float] | None, list[str], str]:
+    """The edges of the frames unless they are just counted, their labels, and the edges' unit."""
+    rows = rows_of(text)
+    titled = (row for row in rows[:PREAMBLE] if _is_header(row.cells))
+    header = next(titled, Row(0, []))
+    body = [row for row in rows if row.line > header.line and row.cells != header.cells]
+    numbered = body and sum(map(_is_numbered, body)) > len(body) / 2 and len(header.cells) != 1
+    if not numbered:
+        check_items(lines := len(text.splitlines()))
+        found = {row.line: row.cells[0] for row in split_cells(io.StringIO(text, None), '\t')}
+        labels = [found.get(line + 1, '') for line in range(header.line, lines)]
+        return None, [] if re.search(r'[,;]|\d\.\d*[1-9]', ''.join(labels)) else labels, 'frames'
+    body = [row for row in body if value_of(row.cells[0]) is not None]
+    values = np.array([value_of(row.cells[0]) for row in body])
+    steps, label = np.diff(values), column(header.cells, TITLES['label']) or 1
+    widest = max(len(row.cells) for row in body)
+    if not len(steps) or steps.min() <= 0 or widest > (MAX_COLUMNS if header.cells else 2):
+        return None, [], 'frames'
+    unit = unit_of(cell(header, 0)) or ('seconds' if (values % 1).any() else 'frames')
+    step, labels = np.median(steps), [cell(row, label) for row in body]
+    if unit == 'frames' and values[0] <= 1 == steps.max():
+        return None, labels, unit
+    edges = np.append(values, values[-1] + step) * SECONDS.get(unit, 1)
+    return edges.tolist(), labels if steps.max() < 4 * step else [], unit
+
+
+def _is_header(cells: list[str]) -> bool:
+    return column(cells, TITLES['label']) is not None and not any(map(value_of, cells))
+
+
+def _is_numbered(row: Row) -> bool:
+    return len(row.cells) > 1 and value_of(row.cells[0]) is not None

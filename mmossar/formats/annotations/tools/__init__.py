@@ -1,0 +1,1 @@
+"""What annotation tools save and export. Each module has ``takes`` and ``read``."""
