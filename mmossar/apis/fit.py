@@ -1,6 +1,7 @@
 """From labelled clips to a calibrated model."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from mmengine import Config
@@ -22,6 +23,7 @@ from mmossar.runtime import Model
 from mmossar.runtime.manifest import MAX_WINDOW
 from mmossar.runtime.templates import make_templates
 from mmossar.scorers.thresholds import check_calibration_size, miscoverage, source_rate
+from mmossar.transforms.proportions import fit_proportions
 from mmossar.utils.checks import check_int_range
 from mmossar.utils.errors import InputError
 from mmossar.utils.text import escaping_stdout
@@ -71,7 +73,7 @@ def fit(
     if people is not None:
         check_int_range('people', people, 1, MAX_PEOPLE)
     clips, labels, groups, layout, fps, _ = cut_recordings(
-        clips, labels, groups, fps, as_layout(layout)
+        clips, labels, groups, fps, replace(as_layout(layout), in_pixels=True)
     )
     data = validate_training_data(clips, labels, groups, layout, people and int(people), fps)
     data = data if negatives is None else with_negatives(data, negatives)
@@ -82,7 +84,9 @@ def fit(
 
     cfg = recipe(method, backbone, schedule)
     cfg.data = dict(people=data.people, frames=FRAMES)
-    cfg.transforms = {'origin': dict(type='KeepOrigin'), **cfg.transforms}
+    poses = [clip.poses for clip in data.clips]
+    first = dict(origin=dict(type='KeepOrigin'), proportions=fit_proportions(poses, data.layout))
+    cfg.transforms = {**first, **cfg.transforms}
     cfg = _for_classes(override(cfg, options or {}), data)
     if has_custom_parts(cfg):
         _check_exportable(data, folds, cfg)
@@ -98,7 +102,6 @@ def fit(
         report=make_report(data, folds, held_out),
         training=dict(held_out_scores=scores),
     )
-    poses = [clip.poses for clip in data.clips]
     if mirror:
         manifest['sided'] = sided_classes(ensemble, poses, data.classes, threshold)
     model = package(ensemble, manifest, poses)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from mmossar.benchmark.conditions import conditions
+from mmossar.benchmark.conditions import PORTRAIT, as_fractions, conditions
 from mmossar.datasets.clips import Clips
 from mmossar.datasets.store import write_store
 from mmossar.evaluation import open_set_metrics
@@ -18,6 +18,7 @@ from mmossar.formats import Clip, read_labelled
 from mmossar.registry import DATASETS
 from mmossar.runtime import Model
 from mmossar.scorers.thresholds import otsu
+from mmossar.skeleton import Layout
 from mmossar.structures import UNKNOWN
 from mmossar.utils.errors import InputError
 from mmossar.utils.text import markdown_table, natural_order
@@ -74,6 +75,7 @@ class Trial:
         fitting: The keywords that ``fit`` alone gets.
         negatives: Give ``fit`` every second unknown class's training clips as negatives.
         conditions: Also test the known clips under other recording conditions.
+        aspect: Give all clips as fractions of an image with this ratio of width to height.
     """
 
     settings: Mapping[str, Any]
@@ -87,6 +89,7 @@ class Trial:
     fitting: Mapping[str, Any] = field(default_factory=dict)
     negatives: bool = False
     conditions: bool = False
+    aspect: float | None = None
 
     def __post_init__(self) -> None:
         protocol = self._data().protocol
@@ -101,7 +104,7 @@ class Trial:
         source, test = (self._clips(data.train), data.train.labels), self._clips(data.test)
         subjects = _subjects(data.train)
         groups = subjects if self.groups and len(set(subjects)) > 1 else None
-        layout = replace(data.layout, dims=2) if self.flat else data.layout
+        layout = self._layout(data.layout, data.train.store.coords)
         fitting = dict(self.fitting, people=self.settings.get('people'))
         declared = np.zeros(len(test), bool)
         if self.negatives:
@@ -141,18 +144,30 @@ class Trial:
         protocol = self.settings['protocols'][name]
         return self._data(protocols={name: dict(train=protocol['test'], test=protocol[role])}).test
 
+    def _layout(self, stored: Layout, coords: int) -> Layout:
+        dims = 2 if self.flat else coords
+        axes = ' '.join(['-x', '-y', 'z'][:dims]) if self.aspect else stored.axes
+        return replace(stored, dims=dims, axes=axes)
+
     def _clips(self, clips: Clips, change: Callable = lambda poses, _: poses) -> list[Clip]:
-        store, dims = clips.store, 2 if self.flat else clips.store.coords
-        whole, layout = (replace(store.layout, dims=n) for n in (store.coords, dims))
-        each = ((store.names[i], change(store[i], whole)[..., :dims].copy()) for i in clips.ids)
-        return [Clip(name, poses, layout=layout) for name, poses in each]
+        store = clips.store
+        whole = replace(store.layout, dims=store.coords)
+        layout, each = (
+            self._layout(whole, store.coords),
+            (change(store[i], whole) for i in clips.ids),
+        )
+        if self.aspect:
+            each = (as_fractions(poses, whole, self.aspect) for poses in each)
+        named = zip((store.names[i] for i in clips.ids), each)
+        return [Clip(name, x[..., : layout.dims].copy(), layout=layout) for name, x in named]
 
     def _conditions(self, model: Model, known: Clips) -> Figures:
         """The known clips that are accepted and correctly named, under each condition."""
-        found = {
-            name: [answer.label for answer in model.predict(self._clips(known, change))]
-            for name, change in conditions(known.store.coords, self.flat).items()
-        }
+        changes = conditions(known.store.coords, self.flat)
+        clips = {name: self._clips(known, change) for name, change in changes.items()}
+        if self.aspect:
+            clips['Portrait'] = replace(self, aspect=PORTRAIT)._clips(known)
+        found = {name: [a.label for a in model.predict(each)] for name, each in clips.items()}
         return {name: 100 * float(np.mean(known.labels == each)) for name, each in found.items()}
 
     def _unknown_pool(self, test: Clips) -> tuple[Clips, np.ndarray, np.ndarray]:

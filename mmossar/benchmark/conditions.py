@@ -9,6 +9,8 @@ from mmossar.skeleton import Layout
 
 IDLE = 30  # frames on each side
 TREMOR = 0.005  # of the body's height
+LANDSCAPE, PORTRAIT = 16 / 9, 9 / 16
+FILL = 0.8  # of an image's shorter side
 
 
 def _idle(poses: np.ndarray, layout: Layout) -> np.ndarray:
@@ -25,6 +27,17 @@ def _turned(
     cos, sin, turn = np.cos(np.radians(degrees)), np.sin(np.radians(degrees)), np.eye(3)
     turn[np.ix_(plane, plane)] = [[cos, sin], [-sin, cos]]
     return poses @ layout.basis.T @ turn @ layout.basis
+
+
+def as_fractions(poses: np.ndarray, layout: Layout, aspect: float) -> np.ndarray:
+    """Poses as MediaPipe gives them for an image that is ``aspect`` times as wide as high."""
+    there, dims = poses.any(-1), poses.shape[-1]
+    points = poses @ layout.basis.T * [-1, -1, 1][:dims]
+    points[..., :2] -= points[there].mean(0)[:2]
+    points[..., 2:] -= points[:, :, [layout.root], 2:]
+    shorter = np.ptp(points[there][:, :2], axis=0).max() / FILL
+    sides = shorter * np.maximum([aspect, 1 / aspect, aspect], 1)
+    return (points / sides[:dims] + [0.5, 0.5, 0][:dims]) * there[..., None]
 
 
 def conditions(dims: int, flat: bool) -> dict[str, Callable[[np.ndarray, Layout], np.ndarray]]:

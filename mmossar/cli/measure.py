@@ -22,6 +22,7 @@ def configure(parser: ArgumentParser) -> None:
     add('--negatives', action='store_true', help='declare every second unknown class')
     add('--conditions', action='store_true', help='also test under other recording conditions')
     add('--flat', action='store_true', help='drop the depth axis')
+    add('--fractions', action='store_true', help='give the poses as fractions of a 16:9 image')
     add('--no-groups', action='store_true', help='do not give `fit` the subjects')
     add('--enroll', type=int, default=0, metavar='CLIPS', help='also enroll each unknown class')
     add('--timeline', action='store_true', help='also measure timelines on joined test clips')
@@ -37,6 +38,7 @@ def run(args: Namespace) -> None:
 
     from mmossar.apis.fit import fit
     from mmossar.benchmark.class_splits import Trial, summary
+    from mmossar.benchmark.conditions import LANDSCAPE
     from mmossar.utils.checks import check_int_range, check_non_negative
     from mmossar.utils.files import check_writable, write_json
 
@@ -47,13 +49,11 @@ def run(args: Namespace) -> None:
     training = dict(options=pairs(args.cfg_options))
     choices = args.flat, not args.no_groups, shots, args.timeline, shares
     fitting = dict(method=args.method, mirror=args.mirror)
+    testing = args.negatives, args.conditions, LANDSCAPE if args.fractions else None
     rows = []
     with tempfile.TemporaryDirectory() as folder:
         trials = [
-            (
-                name,
-                Trial(settings, seed, training, *choices, fitting, args.negatives, args.conditions),
-            )
+            (name, Trial(settings, seed, training, *choices, fitting, *testing))
             for index, name in enumerate(args.data)
             for settings in _splits(name, args, f'{folder}/{index}')
             for seed in args.seeds

@@ -71,7 +71,9 @@ class ClipGraph(nn.Module):
     def __init__(self, ensemble: Ensemble) -> None:
         super().__init__()
         model = ensemble.settings['model']
-        self.settings = dict(model, seed=None, scorer=ensemble.settings['scorer'])
+        # What a transform was `fitted` to is among its weights, so it needs no graph of its own.
+        steps = [dict(step, fitted=None) for step in model['transforms'].values() if step]
+        self.settings = dict(model, seed=None, transforms=steps, scorer=ensemble.settings['scorer'])
         people, coords = ensemble.people, model['channels']
         joints = len(Layout.of(model['layout']).joints)
         transforms = ensemble.members[0].network.data_preprocessor.transforms

@@ -32,6 +32,7 @@ class Clip:
         fps: Frames a second, where the source or the user says.
         notes: What its reader decided. ``fit`` and ``prepare`` print them.
         warnings: What its reader left out that may matter. Every command prints them.
+        image_size: Width and height in pixels, where the source or the user says.
         present: Which frames of the source hold somebody, and so are in ``poses``, bool.
     """
 
@@ -47,6 +48,7 @@ class Clip:
     fps: float | None = None
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
+    image_size: tuple[int, int] | None = None
     present: np.ndarray = field(init=False, repr=False)
 
     def __post_init__(self) -> None:

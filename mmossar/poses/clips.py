@@ -9,6 +9,7 @@ import numpy as np
 
 from mmossar.poses.actors import Actors, choose_actors, far_pose, interpolate, sampling_step
 from mmossar.poses.clip import NO_FRAMES, Clip, check_layout, check_size
+from mmossar.poses.fractions import Pixels
 from mmossar.poses.intervals import Interval, cut
 from mmossar.poses.people import main_first
 from mmossar.poses.recording import Recording
@@ -18,7 +19,7 @@ from mmossar.skeleton.convert import convert
 from mmossar.skeleton.names import plain_name
 from mmossar.utils.errors import InputError
 
-FACTS = ('label', 'subject', 'view', 'subsets', 'skip', 'layout', 'fps')
+FACTS = ('label', 'subject', 'view', 'subsets', 'skip', 'layout', 'fps', 'image_size')
 MAX_ROUNDING = 0.01  # of a body's size
 TOO_FAR = (
     'its coordinates are so far from the origin that float32 has blurred them; subtract an '
@@ -101,13 +102,14 @@ def to_frames(source: Source, layout: Layout, stated: Layout | None = None) -> I
 
     People are chosen as for a clip, within each piece. A frame of nobody is all zero.
     """
-    last, done = None, 0
+    last, done, pixels = None, 0, Pixels(layout)
     for piece in pieces_of(source):
         actors = choose_actors([piece])
         if not len(actors.frames):
             continue
         check_order(piece.name, actors.frames[0], done)
-        poses = in_layout(actors.poses, piece.layout, stated, layout, f'Clip {piece.name}')
+        poses = pixels(actors.poses, piece.image_size)
+        poses = in_layout(poses, piece.layout, stated, layout, f'Clip {piece.name}')
         frames = actors.frames
         if last is not None:
             poses = poses if piece.slotted else keep_slots(last, poses)
@@ -182,7 +184,8 @@ def _clip(pieces: Iterable[Recording], whole: bool) -> Clip:
 
 
 def _converted_clip(clip: Clip, stated: Layout | None, layout: Layout) -> Clip:
-    poses = in_layout(clip.poses, clip.layout, stated, layout, f'Clip {clip.name}')
+    poses = Pixels(layout)(clip.poses, clip.image_size)
+    poses = in_layout(poses, clip.layout, stated, layout, f'Clip {clip.name}')
     if poses.size and clip.layout and _by_order(own := Layout.of(clip.layout), layout):
         clip.warnings += (
             f'The joints {own.joints[0]}, ... have none of the names of {layout.name}, so they '

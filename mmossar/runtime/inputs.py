@@ -25,6 +25,7 @@ from mmossar.poses.arrays import (
 )
 from mmossar.poses.clip import MAX_PEOPLE, NO_FRAMES, Clip
 from mmossar.poses.clips import check_order, in_layout, pieces_of, to_clips
+from mmossar.poses.fractions import Pixels
 from mmossar.poses.landmarks import PARTS
 from mmossar.poses.outliers import drop_outliers
 from mmossar.poses.people import require_body
@@ -103,7 +104,7 @@ class Inputs:
             raise InputError(f'{name} has no frames. Give a recording with one or more.')
 
     def _cleaned(self, pieces: Iterable[Recording]) -> Iterator[Recording]:
-        own = fps = None
+        own, fps, pixels = None, None, Pixels(self.target)
         for piece in pieces:
             if piece.rule:
                 ruled = dict(keypoints=piece.rule(piece), frames=None, times=None, track_ids=None)
@@ -111,7 +112,7 @@ class Inputs:
             own, fps = own or piece.layout, fps or piece.fps
             for start in range(0, len(piece.frames), PIECE):
                 part = part_of(piece, slice(start, start + PIECE))
-                poses = trusted(part.keypoints, part.confidences)
+                poses = pixels(trusted(part.keypoints, part.confidences), piece.image_size)
                 poses = in_layout(poses, own, self.stated, self.target, f'Clip {piece.name}')
                 yield replace(part, keypoints=poses, confidences=None, layout=self.target, fps=fps)
 

@@ -28,6 +28,7 @@ class Layout:
             as in ``'x y z'`` for a Kinect and ``'-x -y'`` for pixels. With None, ``fit`` finds the
             vertical from the data.
         on_image: Whether the x and y of its 3-D poses are a 2-D pose.
+        in_pixels: Whether converting to it turns fractions of an image of known size into pixels.
 
     Example:
         >>> arms = Layout(['neck', 'left_hand', 'right_hand'], [-1, 0, 0])
@@ -43,6 +44,7 @@ class Layout:
     name: str = field(default='custom', compare=False)
     axes: str | None = field(default=None, compare=False)
     on_image: bool = field(default=False, compare=False)
+    in_pixels: bool = field(default=False, compare=False)
 
     def __post_init__(self) -> None:
         if len(self.joints) > MAX_JOINTS:
@@ -125,8 +127,8 @@ class Layout:
         """What a stored layout leaves unsaid: the conventions of the registered one that it is."""
         known = Layout.of(self.name) if self.name in LAYOUTS.names() else None
         if known and (known.joints, known.dims) == (self.joints, self.dims):
-            return dict(axes=known.axes, on_image=known.on_image)
-        return dict(axes=None, on_image=False)
+            return dict(axes=known.axes, on_image=known.on_image, in_pixels=False)
+        return dict(axes=None, on_image=False, in_pixels=False)
 
     @property
     def has_own_axes(self) -> bool:
