@@ -7,7 +7,7 @@ from typing import Any
 from mmengine import registry as root
 
 from mmossar.utils.errors import InputError
-from mmossar.utils.registry import LAYOUTS, READERS, PlainRegistry
+from mmossar.utils.registry import ESTIMATORS, LAYOUTS, READERS, TRACKERS, PlainRegistry
 
 SCOPE = 'mmossar'
 
@@ -85,5 +85,7 @@ KINDS = {
         STREAMS,
         READERS,
         LAYOUTS,
+        ESTIMATORS,
+        TRACKERS,
     )
 }

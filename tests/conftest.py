@@ -25,6 +25,12 @@ def shared():
     return Path(os.environ['MMOSSAR_TEST_DATA']).resolve()
 
 
+@pytest.fixture(scope='session', autouse=True)
+def cache(tmp_path_factory):
+    """No test leaves poses or weights among the user's caches."""
+    os.environ['MMOSSAR_CACHE'] = str(tmp_path_factory.mktemp('cache'))
+
+
 @pytest.fixture(autouse=True)
 def seeded():
     torch.manual_seed(0)

@@ -95,6 +95,18 @@ def write_mediapipe(path, frames):
     return write_text(path.with_suffix('.json'), json.dumps(content))
 
 
+def write_estimated(path, frames):
+    header = dict(mmossar_poses=1, layout='coco17', fps=None, image_size=[640, 480])
+    lines = [
+        dict(time=0, ids=[*range(len(people))], poses=[pose.tolist() for pose in people])
+        for people in frames
+    ]
+    text = ''.join(f'{json.dumps(line)}\n' for line in [header, *lines])
+    return write_text(
+        path.with_suffix('.jsonl'), text.replace('NaN', 'null').replace('Infinity', 'null')
+    )
+
+
 def table(rows):
     return ''.join(','.join(map(str, row)) + '\n' for row in rows)
 
@@ -132,6 +144,7 @@ def write_npy(path, frames):
 WRITERS = dict(
     AlphaPose=('halpe26', write_alphapose),
     CSV=('coco17', write_csv),
+    Estimated=('coco17', write_estimated),
     MMPose=('coco17', write_mmpose),
     MediaPipe=('mediapipe33', write_mediapipe),
     NumPy=('coco17', write_npy),

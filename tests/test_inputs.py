@@ -27,7 +27,9 @@ from mmossar.utils.errors import InputError
 
 FORMATS = [name for name in READERS.names() if issubclass(READERS.find(name), PoseReader)]
 every_format = pytest.mark.parametrize('name', FORMATS)
-CROWDS = sorted(set(FORMATS) - {'BVH', 'C3D', 'DeepLabCut', 'TRC'})  # These name their people.
+CROWDS = sorted(
+    set(FORMATS) - {'BVH', 'C3D', 'DeepLabCut', 'Estimated', 'TRC'}
+)  # These name their people.
 every_tracker = pytest.mark.parametrize('name', sorted(set(CROWDS) - {'NumPy'}))
 COCO, MEDIAPIPE = keypoints('coco17'), keypoints('mediapipe33')
 

@@ -1,10 +1,15 @@
 """Small generated videos, in which every frame shows its own number."""
 
+from contextlib import contextmanager
 from fractions import Fraction
+from unittest import mock
 
 import av
 import numpy as np
 from PIL import Image
+
+from mmossar.poses.estimators import PoseEstimator
+from mmossar.registry import ESTIMATORS
 
 
 def numbered(number, height=32, width=48):
@@ -29,7 +34,7 @@ def write_video(
     with av.open(str(path), 'w', container_options=muxer or {}) as container:
         stream = container.add_stream(codec, 25, options={'threads': '1', **options})
         stream.height, stream.width = frames[0].shape[:2]
-        stream.pix_fmt = 'yuv444p' if stream.width % 2 else 'yuv420p'
+        stream.pix_fmt = 'rgb24' if codec == 'png' else 'yuv444p' if stream.width % 2 else 'yuv420p'
         if aspect != 1:
             stream.codec_context.sample_aspect_ratio = Fraction(aspect)
         if rotation or flips:
@@ -61,3 +66,38 @@ def write_actions(folder, lists, frames=9):
             rows.append(f'{name}/{number}.avi {label}\n')
         (folder / f'{name}.txt').write_text(''.join(rows))
     return folder
+
+
+class Written(PoseEstimator):
+    """Reads the poses that :func:`write_poses_video` put in the pixels, and counts its frames."""
+
+    layout = 'coco17'
+    frames = 0
+
+    def __init__(self, shift=0):
+        self.shift = shift
+
+    def __call__(self, image):
+        Written.frames += 1
+        poses = np.frombuffer(image.tobytes()[: 8 * 17 * 12], np.float32).reshape(8, 17, 3)
+        return poses[poses.any((1, 2))] + np.float32([self.shift, 0, 0])
+
+
+def as_pixels(people):
+    """Up to eight poses [17, 3] as the bytes of a picture of 32 x 18."""
+    content = np.float32(people).tobytes().ljust(18 * 32 * 3, b'\0')
+    return np.frombuffer(content, np.uint8).reshape(18, 32, 3)
+
+
+def write_poses_video(path, frames, **options):
+    """Write each frame's people without loss."""
+    return write_video(path, [*map(as_pixels, frames)], 'png', **options)
+
+
+@contextmanager
+def reading_pixels():
+    """Put :class:`Written` in the place of the default estimator."""
+    ESTIMATORS.import_from_location()
+    with mock.patch.dict(ESTIMATORS.module_dict, BlazePose=Written):
+        Written.frames = 0
+        yield

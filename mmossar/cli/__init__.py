@@ -11,6 +11,7 @@ from collections.abc import Sequence
 
 from mmossar import __doc__ as summary
 from mmossar import __version__
+from mmossar.cli._options import estimating
 from mmossar.utils.errors import InputError
 from mmossar.utils.extras import full_install
 from mmossar.utils.text import escaping_stdout
@@ -32,7 +33,7 @@ def build_parser() -> argparse.ArgumentParser:
 def main(argv: Sequence[str] | None = None) -> int:
     args = build_parser().parse_args(argv)
     try:
-        with escaping_stdout(), full_install():
+        with escaping_stdout(), full_install(), estimating(args):
             args.run(args)
     except (InputError, OSError) as error:
         print(f'mmossar: {error}', file=sys.stderr)

@@ -15,7 +15,7 @@ from mmossar.cli._options import add_reading
 def add_model_and_inputs(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add('model', metavar='MODEL', type=Path, help='a model file, or an exported .onnx')
-    add('inputs', metavar='INPUT', nargs='+', help='pose files, folders or zip archives')
+    add('inputs', metavar='INPUT', nargs='+', help='pose files, videos, folders, zips, or camera')
     add('--json', action='store_true', help='print a JSON list')
     add_reading(parser, "the joints of files that do not say, if not the model's")
 

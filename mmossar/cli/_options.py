@@ -56,6 +56,34 @@ def add_reading(parser: ArgumentParser, layout: str, fps: bool = False) -> None:
     )
     if fps:
         add('--fps', type=float, metavar='N', help='the frame rate, where the files do not say')
+    add_estimation(parser)
+
+
+def add_estimation(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group('videos and cameras').add_argument
+    add('--estimator', metavar='NAME', help='BlazePose (default), or a YOLO pose .onnx file')
+    add(
+        '--estimator-options',
+        nargs='+',
+        metavar='KEY=VALUE',
+        help='as in min_score=0.3 max_people=2',
+    )
+    add('--tracker', metavar='NAME', help='default: ConstantVelocity')
+    add('--no-cache', dest='cache', action='store_const', const=False, help='keep no poses')
+    add('--seconds', type=float, metavar='N', help='to watch a camera (default: until Ctrl-C)')
+
+
+def estimating(args: Namespace) -> AbstractContextManager:
+    """Put the options of :func:`add_estimation` in force, if any were given."""
+    given = {key: getattr(args, key, None) for key in ('estimator', 'tracker', 'cache', 'seconds')}
+    settings = {key: value for key, value in given.items() if value is not None}
+    if words := getattr(args, 'estimator_options', None):
+        settings |= pairs(words)
+    if not settings:
+        return nullcontext()
+    from mmossar.formats.video.estimation import PoseEstimation
+
+    return PoseEstimation(**settings)
 
 
 def _columns(text: str) -> dict[str, Any]:

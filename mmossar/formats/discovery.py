@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from mmossar.formats.reader import Hints, PoseReader, Reader, explained
 from mmossar.formats.sources import File, is_zip, members, walk
+from mmossar.formats.video.estimation import VideoReader, is_video
 from mmossar.utils.errors import InputError
 from mmossar.utils.registry import READERS
 from mmossar.utils.text import natural_order
@@ -22,15 +23,24 @@ def readers(hints: Hints) -> list[Reader]:
     return sorted(found, key=lambda reader: isinstance(reader, PoseReader))
 
 
-def readable(source: str | Path) -> list[File]:
+def readable(source: str | Path, videos: bool = False) -> list[File]:
     """The zip archives and workbooks at ``source``, and the files whose names a reader knows."""
     patterns = (f'(?:{reader.pattern})' for reader in readers(Hints()))
     known = re.compile('|'.join(patterns), re.IGNORECASE)
     return [
         file
         for file in walk(source)
-        if is_zip(file) or known.fullmatch(file.name) or file.name.lower().endswith(WORKBOOKS)
+        if is_zip(file)
+        or known.fullmatch(file.name)
+        or file.name.lower().endswith(WORKBOOKS)
+        or (videos and is_video(file))
     ]
+
+
+def candidates(source: str | Path) -> list[File]:
+    """What may be poses or a video at ``source``, with archives' members in their place."""
+    tops = readable(source, videos=True)
+    return [file for top in tops for file in (members(top) if is_zip(top) else [top])]
 
 
 class Found(NamedTuple):
@@ -41,25 +51,36 @@ class Found(NamedTuple):
 
 
 def find_files(sources: Sequence[str | Path], hints: Hints) -> Found:
-    """Sort the files by reader and name. A data set's format is read alone."""
-    every = readers(hints)
+    """Sort the files by reader and name. A data set's format is read alone.
+
+    A source's videos are read if it has no pose files, which would be theirs.
+    """
+    every, of_videos, passed = readers(hints), None, []
     found: dict[Reader | None, list[File]] = {}
     for source in sources:
-        files = [f for top in readable(source) for f in (members(top) if is_zip(top) else [top])]
+        files = candidates(source)
         takers = [_taker(every, file) for file in files]
+        if any(takers):
+            passed += _without_poses(files, takers)
+        elif any(map(is_video, files)):
+            of_videos = of_videos or VideoReader(hints.layout)
+            takers = [of_videos if is_video(file) else None for file in files]
         if len(files) == 1 and not files[0].size and not takers[0]:
             raise InputError(f'{files[0]} is empty. Copy or download it again, or remove it.')
         if not any(takers):
             raise InputError(
                 f'{source}: no file of a known format. Give a file, a folder or a zip archive '
-                f'with names such as {", ".join(reader.example for reader in every)}; a CSV file '
-                'needs x and y columns for each joint, or a file and a label column. '
+                f'with names such as {", ".join(reader.example for reader in every)}, video.mp4; '
+                'a CSV file needs x and y columns for each joint, or a file and a label column. '
                 'Save a workbook as CSV, and unpack any other kind of archive first.'
             )
         for reader, file in zip(takers, files):
             found.setdefault(reader, []).append(file)
-    taken = [(reader, found[reader]) for reader in every if reader in found]
+    taken = [
+        (reader, found[reader]) for reader in (*every, of_videos) if reader and reader in found
+    ]
     strays = [f for f in found.get(None, []) if f.name.lower().endswith(POSE_SUFFIXES)]
+    strays += passed
     if not isinstance(taken[0][0], PoseReader):
         if len(taken) > 1 and not isinstance(taken[1][0], PoseReader):
             raise InputError(
@@ -74,6 +95,13 @@ def find_files(sources: Sequence[str | Path], hints: Hints) -> Found:
         reader.whole = hints.whole
     ordered = [(reader, sorted(reader.gather(files), key=_order)) for reader, files in taken]
     return Found(ordered, sorted(strays, key=_order))
+
+
+def _without_poses(files: list[File], takers: list[Reader | None]) -> list[File]:
+    """The videos whose names are in no pose file's."""
+    videos = list(filter(is_video, files))
+    names = '\n'.join(file.title for file, taker in zip(files, takers) if taker) if videos else ''
+    return [video for video in videos if Path(video.name).stem not in names]
 
 
 def _taker(every: Sequence[Reader], file: File) -> Reader | None:

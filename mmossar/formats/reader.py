@@ -109,13 +109,15 @@ class PoseReader(Reader):
         self.layout, self.columns = layout, columns or {}
 
 
-def progress(clips: Iterable[Item], total: int | None = None) -> Iterable[Item]:
+def progress(
+    items: Iterable[Item], total: int | None = None, work: str = 'Reading', unit: str = 'clips'
+) -> Iterable[Item]:
     """Show the count and the time left, once reading has taken a second."""
     if not find_spec('tqdm'):  # The light runtime has none.
-        return clips
+        return items
     from tqdm import tqdm
 
-    return tqdm(clips, 'Reading', total, leave=False, unit=' clips', delay=1, mininterval=1)
+    return tqdm(items, work, total, leave=False, unit=f' {unit}', delay=1, mininterval=1)
 
 
 @contextlib.contextmanager

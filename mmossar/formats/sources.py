@@ -3,6 +3,7 @@
 import functools
 import json
 import os
+import re
 import struct
 import zipfile
 from collections.abc import Iterator
@@ -15,6 +16,8 @@ from mmossar.utils.errors import InputError
 
 MEMBER_HEADER = struct.Struct('<4s22xHH')  # a signature, then the lengths of the name and extras
 HEAD = 2**16  # bytes that tell a file's format
+# A path has one slash where an address has two.
+CAMERA = re.compile(r'camera(?::(\d+))?|/dev/video(\d+)|(?:camera:|(?=rtsp))([a-z]+):/+(.+)')
 
 
 class File(NamedTuple):
@@ -57,6 +60,31 @@ class File(NamedTuple):
         return _head(self)
 
 
+class Camera(File):
+    """A camera, among files. Its name leaves out its address, which may hold a password."""
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def title(self) -> str:
+        return self.name
+
+    @property
+    def device(self) -> int | str:
+        return int(self.path) if self.path.isdecimal() else self.path
+
+    @classmethod
+    def of(cls, source: str | Path) -> 'Camera | None':
+        """What ``camera``, ``camera:1`` or an address names, unless a file has that name."""
+        path = Path(source)
+        if not (match := CAMERA.fullmatch(path.as_posix())) or path.is_file() or path.is_dir():
+            return None
+        number, scheme, rest = match[1] or match[2], match[3], match[4]
+        name = f'camera:{number}' if number else 'camera'
+        return cls(name, 0, 0, f'{scheme}://{rest}' if scheme else number or '0')
+
+
 def decoded(content: bytes, errors: str = 'strict') -> str:
     return content.decode(json.detect_encoding(content), errors)
 
@@ -70,6 +98,9 @@ def _head(file: File) -> str:
 
 def walk(source: str | Path) -> Iterator[File]:
     """Yield a file itself, or all files below a folder but the hidden ones. Links are followed."""
+    if camera := Camera.of(source):
+        yield camera
+        return
     source = Path(source)
     if not source.exists():
         raise InputError(f'{source} does not exist. Check the path.')

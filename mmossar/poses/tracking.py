@@ -1,5 +1,7 @@
 """From detections to people who keep their slots."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from mmossar.poses.clip import MAX_PEOPLE, check_size
@@ -30,12 +32,18 @@ def track(poses: np.ndarray, frames: np.ndarray) -> np.ndarray:
         between = np.linalg.norm(centres[rows, None] - centres[old], axis=-1)
         gaps = np.where(both.any(-1), apart / np.maximum(both.sum(-1), 1), between)
         gaps[gaps > np.maximum(reach[rows, None], reach[old])] = np.inf
-        while np.isfinite(gaps).any():
-            new, known = np.unravel_index(gaps.argmin(), gaps.shape)
+        for new, known in closest_pairs(gaps):
             ids[rows[new]] = ids[old[known]]
-            gaps[new], gaps[:, known] = np.inf, np.inf
         latest.update((ids[row], row) for row in rows)
     return ids
+
+
+def closest_pairs(gaps: np.ndarray) -> Iterator[tuple[int, int]]:
+    """Pair rows and columns by their finite distances, the closest first. It uses ``gaps`` up."""
+    while np.isfinite(gaps).any():
+        row, column = divmod(int(gaps.argmin()), gaps.shape[1])
+        yield row, column
+        gaps[row], gaps[:, column] = np.inf, np.inf
 
 
 def into_slots(

@@ -14,6 +14,7 @@ from onnxruntime.capi import onnxruntime_pybind11_state as errors
 
 import mmossar
 from mmossar.runtime.manifest import Unsupported
+from mmossar.utils.processes import default_threads
 
 INPUT = 'keypoints'
 OUTPUTS = ['class', 'score', 'known', 'usable', 'features']
@@ -59,7 +60,7 @@ class Graph:
             )
         options = onnxruntime.SessionOptions()
         options.add_session_config_entry('session.load_model_format', 'ONNX')
-        options.intra_op_num_threads = threads or _default_threads()
+        options.intra_op_num_threads = threads or default_threads()
         # The graph takes its clips one by one, and a small network cannot fill several cores.
         self.workers = 1 if options.intra_op_num_threads else min(os.cpu_count() or 1, MAX_WORKERS)
         options.log_severity_level = 4  # Failures come back as exceptions.
@@ -122,11 +123,6 @@ def _abandon_inherited_sessions() -> None:
 _GRAPHS: weakref.WeakSet[Graph] = weakref.WeakSet()
 if hasattr(os, 'register_at_fork'):
     os.register_at_fork(after_in_child=_abandon_inherited_sessions)
-
-
-def _default_threads() -> int:
-    asked = os.environ.get('OMP_NUM_THREADS', '')
-    return int(asked) if asked.isdecimal() else 0
 
 
 def batches(shapes: Sequence[tuple[int, ...]]) -> Iterator[list[int]]:

@@ -1,5 +1,6 @@
 """From whatever a user passes to clips and frames in the model's layout."""
 
+import contextvars
 import itertools
 import os
 import reprlib
@@ -14,6 +15,7 @@ from mmossar.formats import read_inputs
 from mmossar.formats.inputs import read_takes
 from mmossar.formats.layouts import as_layout
 from mmossar.formats.reader import Columns
+from mmossar.formats.sources import Camera
 from mmossar.poses.actors import trusted
 from mmossar.poses.arrays import (
     as_recording,
@@ -40,6 +42,7 @@ class Inputs:
     def __init__(self, target: Layout, stated: Any = None, columns: Columns | None = None) -> None:
         self.target, self.columns = target, columns
         self.stated = target if stated is None else as_layout(stated)
+        self._context = contextvars.copy_context()  # A video may be read after its `with` block.
 
     def clips(self, given: Any, people: int) -> Iterator[Clip]:
         """Yield the clips of an array, a ``Clip``, a ``Recording``, a path, or of several.
@@ -79,7 +82,7 @@ class Inputs:
         """
         name, done = name_of(recording), 0
         if _is_path(recording):
-            takes: Iterable = read_takes(Path(recording), self.stated, self.columns)
+            takes: Iterable = self._context.run(read_takes, recording, self.stated, self.columns)
         elif isinstance(recording, Clip | Recording):
             takes = [pieces_of(recording)]
         elif hasattr(recording, 'shape'):
@@ -154,7 +157,7 @@ class Inputs:
 def name_of(recording: Any) -> str:
     if isinstance(recording, Clip | Recording):
         return recording.name
-    return str(recording) if _is_path(recording) else 'recording'
+    return str(Camera.of(recording) or recording) if _is_path(recording) else 'recording'
 
 
 def _is_path(item: Any) -> bool:

@@ -17,10 +17,11 @@ FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 @contextmanager
-def atomic_write(path: Path) -> Iterator[IO[bytes]]:
+def atomic_write(path: Path, private: bool = False) -> Iterator[IO[bytes]]:
     """Open a hidden file beside ``path``, which takes its name once it is whole and on disk.
 
-    A file that is replaced passes on its permissions, before any byte is written.
+    A file that is replaced passes on its permissions, before any byte is written. A new one
+    that is ``private`` is for its owner alone.
     """
     _check_replaceable(path)
     target = Path(os.path.realpath(path))
@@ -28,7 +29,7 @@ def atomic_write(path: Path) -> Iterator[IO[bytes]]:
     with naming_a_full_disk(path):
         target.parent.mkdir(parents=True, exist_ok=True)
         try:
-            with _create_like(target, partial) as file:
+            with _create_like(target, partial, 0o600 if private else 0o666) as file:
                 yield file
                 file.flush()
                 os.fsync(file.fileno())
@@ -37,9 +38,9 @@ def atomic_write(path: Path) -> Iterator[IO[bytes]]:
             partial.unlink(missing_ok=True)
 
 
-def _create_like(old: Path, new: Path) -> IO[bytes]:
+def _create_like(old: Path, new: Path, mode: int) -> IO[bytes]:
     if not old.exists():
-        return new.open('xb')
+        return open(new, 'xb', opener=lambda name, flags: os.open(name, flags, mode))
     status = old.stat()
     mode = stat.S_IMODE(status.st_mode)
     descriptor = os.open(
@@ -110,6 +111,12 @@ def check_writable(path: Path) -> None:
         raise InputError(
             f'{path} cannot be written: {folder}: {error.strerror}. Choose another path.'
         ) from None
+
+
+def cache_folder() -> Path:
+    """``$MMOSSAR_CACHE``, or else ``mmossar`` among the user's caches."""
+    caches = os.environ.get('XDG_CACHE_HOME') or Path.home() / '.cache'
+    return Path(os.environ.get('MMOSSAR_CACHE') or Path(caches, 'mmossar'))
 
 
 def write_text(path: Path, text: str) -> None:

@@ -1,10 +1,16 @@
-"""Keep worker processes from outliving their parent."""
+"""How many threads to use, and workers that do not outlive their parent."""
 
 import functools
 import multiprocessing
 import os
 import threading
 import time
+
+
+def default_threads(most: int = 0) -> int:
+    """``OMP_NUM_THREADS``, or else the cores up to ``most``. 0 leaves it to the library."""
+    asked = os.environ.get('OMP_NUM_THREADS', '')
+    return int(asked) if asked.isdecimal() else min(most, os.cpu_count() or 1)
 
 
 @functools.cache

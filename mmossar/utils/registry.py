@@ -1,4 +1,4 @@
-"""A registry that needs no mmengine, and the two that the runtime uses."""
+"""A registry that needs no mmengine, and those that the runtime uses."""
 
 import difflib
 import functools
@@ -13,7 +13,7 @@ from mmossar.utils.errors import InputError
 @functools.cache
 def _import_package(name: str) -> None:
     package = importlib.import_module(name)
-    for module in pkgutil.walk_packages(package.__path__, f'{name}.'):
+    for module in pkgutil.walk_packages(getattr(package, '__path__', []), f'{name}.'):
         importlib.import_module(module.name)
 
 
@@ -71,3 +71,5 @@ class PlainRegistry:
 
 READERS = PlainRegistry('readers', 'mmossar.formats.readers')
 LAYOUTS = PlainRegistry('layouts', 'mmossar.skeleton')
+ESTIMATORS = PlainRegistry('estimators', 'mmossar.poses.estimators')
+TRACKERS = PlainRegistry('trackers', 'mmossar.poses.trackers')

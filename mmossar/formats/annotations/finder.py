@@ -1,6 +1,7 @@
 """The pose files that a table's names stand for."""
 
 import functools
+import itertools
 import os
 import re
 import unicodedata
@@ -10,8 +11,8 @@ from pathlib import Path
 
 from mmossar.formats.discovery import readable
 from mmossar.formats.sources import File
+from mmossar.formats.video.estimation import MEDIA, is_video
 
-MEDIA = re.compile(r'\.(avi|m4v|mkv|mov|mp4|mpe?g|mts|webm|wmv)\b')
 # What pose tools put around the name of a video.
 AFFIXES = re.compile(r'(?<![^/])results_|(_keypoints|_landmarks|_poses?|dlc_.*|\.analysis)$')
 
@@ -41,7 +42,8 @@ class Finder:
             return {self.folder / name}
         key = _key(name.removeprefix('./'))
         keys = [key, key.rpartition('/')[2]] if MEDIA.search(name.lower()) else [key]
-        found = (known.get(key, ()) for key in keys for known in self._paths)
+        found = (known.get(key, ()) for key in keys for known in self._paths[0])
+        found = itertools.chain(found, self._videos(name, keys))
         paths = ({self.folder / path for path in own} - {Path(str(table))} for own in found)
         return next(filter(None, (own - self.annotations for own in paths)), set())
 
@@ -62,24 +64,36 @@ class Finder:
 
     @functools.cached_property
     def files(self) -> list[str]:
-        """The paths, from the folder, of the files whose names some reader knows."""
-        files = self.members or readable(self.folder)
+        """The paths, from the folder, of the videos and the files whose names some reader knows."""
+        files = self.members or readable(self.folder, videos=True)
         return [file.member or '/'.join([*file.folders[1:], file.name]) for file in files]
 
+    def _videos(self, name: str, keys: list[str]) -> list[list[str]]:
+        """The video itself, which counts if there is no pose file of it."""
+        if (self.folder / name).is_file():
+            return [[name]]
+        return [[*filter(is_video, self._paths[1][0].get(key, ()))] for key in keys]
+
     @functools.cached_property
-    def _paths(self) -> tuple[dict[str, list[str]], ...]:
-        """The files and folders by each end of their paths, with and without ``AFFIXES``."""
-        exact, loose = defaultdict(list), defaultdict(list)
-        folders = {path.rpartition('/')[0] for path in self.files} - {''}
-        names = [(path, path) for path in (*self.files, *folders)]
-        for name, path in names + [(path.rpartition('.')[0], path) for path in self.files]:
-            key = _key(name)
-            while key:
-                exact[key].append(path)
-                if (bare := AFFIXES.sub('', key)) != key:
-                    loose[bare].append(path)
-                key = key.partition('/')[2]
-        return exact, loose
+    def _paths(self) -> list[tuple[dict[str, list[str]], ...]]:
+        """The index of the pose files, and that of the videos."""
+        splits = itertools.filterfalse, filter
+        return [_index([*split(is_video, self.files)]) for split in splits]
+
+
+def _index(files: list[str]) -> tuple[dict[str, list[str]], ...]:
+    """The files and folders by each end of their paths, with and without ``AFFIXES``."""
+    exact, loose = defaultdict(list), defaultdict(list)
+    folders = {path.rpartition('/')[0] for path in files} - {''}
+    names = [(path, path) for path in (*files, *folders)]
+    for name, path in names + [(path.rpartition('.')[0], path) for path in files]:
+        key = _key(name)
+        while key:
+            exact[key].append(path)
+            if (bare := AFFIXES.sub('', key)) != key:
+                loose[bare].append(path)
+            key = key.partition('/')[2]
+    return exact, loose
 
 
 def _key(name: str) -> str:

@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from mmossar.formats.sources import File
 from mmossar.formats.video.pictures import Display
 from mmossar.poses.intervals import ROUNDING
 from mmossar.utils.errors import InputError
@@ -45,14 +46,33 @@ class Index:
 class Video:
     """A video file. Frames are numbered as they are shown, whatever the header or the rate says."""
 
-    def __init__(self, path: Path) -> None:
-        facts = path.stat()
-        if not facts.st_size:
+    def __init__(self, path: Path | File) -> None:
+        if isinstance(path, Path):
+            facts = path.stat()
+            path = File(path.name, facts.st_size, facts.st_mtime_ns, str(path))
+        if not path.size:
             raise InputError(f'{path} is empty. {REMEDY}')
-        self.path, self.index = path, _index(path, facts.st_size, facts.st_mtime_ns)
+        self.path, self.index = path, _index(path)
 
     def __len__(self) -> int:
         return len(self.index.times)
+
+    @property
+    def fps(self) -> float | None:
+        """The mean frame rate. One frame has none."""
+        seconds = float(np.ptp(self.index.times)) * self.index.tick
+        return round((len(self) - 1) / seconds, 4) if seconds else None
+
+    def play(self) -> Iterator[tuple[float, Image.Image]]:
+        """Yield every frame as a player shows it, at the first one's size, after its seconds."""
+        converter, display = optional('av.video.reformatter', 'video').VideoReformatter(), None
+        times = (self.index.times - self.index.times[0]) * self.index.tick
+        with _opened(self.path) as (container, stream):
+            for time, frame in zip(map(float, times), container.decode(stream)):
+                if display is None:
+                    display, size = Display.of(stream, frame), (frame.width, frame.height)
+                pixels = converter.reformat(frame, *size, format='rgb24').to_ndarray()
+                yield time, display(Image.fromarray(pixels))
 
     def frame_at(self, seconds: float) -> int:
         """The number of the first frame that is shown at this time or later. Frame 0 is at 0."""
@@ -83,7 +103,7 @@ class Video:
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[tuple[Any, Any]]:
+def _opened(path: File) -> Iterator[tuple[Any, Any]]:
     av = optional('av', 'video')
     try:
         # FFmpeg gets an open file and no protocol, so that a playlist cannot name other files.
@@ -91,7 +111,7 @@ def _opened(path: Path) -> Iterator[tuple[Any, Any]]:
         # Before version 19, PyAV refuses tags that are not UTF-8 unless told otherwise.
         lenient = dict(metadata_errors='ignore') if av.__version__.startswith('18.') else {}
         with (
-            path.open('rb') as file,
+            path.open() as file,
             av.open(file, container_options=options, **lenient) as container,
         ):
             cover = av.stream.Disposition.attached_pic
@@ -107,10 +127,10 @@ def _opened(path: Path) -> Iterator[tuple[Any, Any]]:
 
 
 @functools.lru_cache(maxsize=2**15)
-def _index(path: Path, size: int, changed: int) -> Index:
+def _index(path: File) -> Index:
     with _opened(path) as (container, stream):
         times: list[Any] = []
-        keys, smallest, end = [], size, 0.0
+        keys, smallest, end = [], path.size, 0.0
         for packet in container.demux():
             if packet.pts is not None:
                 end = max(end, (packet.pts + (packet.duration or 0)) * float(packet.time_base))

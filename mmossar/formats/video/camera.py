@@ -1,0 +1,115 @@
+"""The newest frames of a camera, and their poses at a steady rate."""
+
+import math
+import signal
+import threading
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from queue import Empty, SimpleQueue
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from mmossar.formats.sources import Camera
+from mmossar.utils.errors import InputError
+from mmossar.utils.extras import optional
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+DEFAULT_RATE, MAX_RATE = 30, 240  # frames a second; a stream may state none, or its clock's
+MAX_GAP = 1  # seconds between two frames over which poses are interpolated
+TIMEOUT = 15  # seconds without a frame
+
+
+class Seen(NamedTuple):
+    """A frame, its time in seconds, and its people's poses [V, C + 1] by track id."""
+
+    time: float
+    image: 'Image'
+    people: dict[int, np.ndarray]
+
+
+@contextmanager
+def watching(camera: Camera, seconds: float | None) -> Iterator[tuple[float, Iterator]]:
+    """A camera's rate, and its timed frames until ``seconds`` are over or Ctrl-C is pressed.
+
+    Frames that come while the caller is busy are dropped, so that it never falls behind.
+    """
+    opencv, pillow = optional('cv2', 'pose'), optional('PIL.Image', 'pose')
+    capture = opencv.VideoCapture(camera.device)
+    if not capture.isOpened():
+        raise InputError(
+            f'{camera} cannot be opened. Check that it is connected, that no other program has '
+            'it, and that this one may use it. The first camera is camera:0, the next camera:1.'
+        )
+    rate, newest, stop = capture.get(opencv.CAP_PROP_FPS), SimpleQueue[Any](), threading.Event()
+
+    def grab() -> None:
+        while not stop.is_set() and (pixels := capture.read()[1]) is not None:
+            with suppress(Empty):
+                newest.get_nowait()
+            newest.put((time.monotonic(), pixels))
+        newest.put(None)
+        capture.release()
+
+    def frames() -> Iterator[tuple[float, 'Image']]:
+        start = None
+        with suppress(Empty):
+            while frame := newest.get(timeout=TIMEOUT):
+                start = frame[0] if start is None else start
+                yield frame[0] - start, pillow.fromarray(frame[1][..., ::-1])
+                if frame[0] - start >= (seconds or math.inf):
+                    return
+        if not stop.is_set():
+            raise InputError(f'{camera} gives no more frames. Check its connection.')
+
+    grabber = threading.Thread(target=grab, daemon=True)
+    grabber.start()
+    try:
+        with _on_interrupt(stop):
+            yield rate if 1 <= rate <= MAX_RATE else DEFAULT_RATE, frames()
+    finally:
+        stop.set()
+        grabber.join(1)
+
+
+@contextmanager
+def _on_interrupt(stop: threading.Event) -> Iterator[None]:
+    """Let the first Ctrl-C set ``stop``, so that the work ends with what it has."""
+    usual = signal.default_int_handler
+    is_main = threading.current_thread() is threading.main_thread()
+    ours = is_main and signal.getsignal(signal.SIGINT) is usual
+
+    def handle(*_: Any) -> None:
+        stop.set()
+        signal.signal(signal.SIGINT, usual)
+
+    if ours:
+        signal.signal(signal.SIGINT, handle)
+    try:
+        yield
+    finally:
+        if ours:
+            signal.signal(signal.SIGINT, usual)
+
+
+def steady(frames: Iterable[Seen], fps: float) -> Iterator[Seen]:
+    """Resample uneven frames at ``fps``. A person in both neighbours is interpolated."""
+    before, count = None, 0
+    for after in frames:
+        before = before or after
+        gap = after.time - before.time
+        while (now := count / fps) <= after.time:
+            fraction = (now - before.time) / gap if gap else 0
+            nearer = before if fraction < 0.5 else after
+            people = {
+                id: (1 - fraction) * before.people.get(id, pose)
+                + fraction * after.people.get(id, pose)
+                for id, pose in nearer.people.items()
+                if gap <= MAX_GAP
+            }
+            yield Seen(now, nearer.image, people)
+            count += 1
+        before = after
