@@ -26,6 +26,7 @@ _HOMES = dict(
     extract='mmossar.apis.extract',
     fit='mmossar.apis.fit',
     load='mmossar.runtime',
+    render='mmossar.apis.render',
 )
 
 

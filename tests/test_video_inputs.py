@@ -1,4 +1,4 @@
-"""Videos and cameras, wherever poses are taken."""
+"""Videos and cameras, wherever poses are taken, and what is drawn on them."""
 
 import json
 import shutil
@@ -9,19 +9,24 @@ import tracemalloc
 import types
 import zipfile
 
+import av
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from PIL import ImageColor
 from posefiles import write_mmpose
 from postures import act, make_model
 from videofiles import Written, as_pixels, reading_pixels, write_poses_video
 
 import mmossar
 from mmossar.cli import main
-from mmossar.formats import frames, read_frames, read_inputs, read_labelled
+from mmossar.formats import Recording, frames, read_frames, read_inputs, read_labelled
 from mmossar.formats.inputs import read_takes
 from mmossar.formats.video.camera import Seen, steady
+from mmossar.formats.video.encode import KINDS
 from mmossar.utils.errors import InputError
+from mmossar.visualization.canvas import COLORS, RULE
+from mmossar.visualization.overlay import IDLE
 
 
 @pytest.fixture(autouse=True)
@@ -301,3 +306,81 @@ def test_frames_that_were_dropped_are_interpolated_but_a_long_stall_is_not():
     expected = [{1: 0}, {1: 1}, {1: 2, 2: 7}, {1: 3, 2: 7}, {2: 7}, *[{}] * 12]
     assert [frame.people for frame in even] == list(map(pytest.approx, expected))
     assert_allclose([frame.time for frame in even], np.arange(17) / 10)
+
+
+# Rendering
+
+
+def pictures(path):
+    with av.open(str(path)) as container:
+        decoded = list(container.decode(video=0))
+        return [frame.to_ndarray(format='rgb24') for frame in decoded], decoded[-1].time
+
+
+def shows(picture, joints, color):
+    """Whether the joints [V, 2], in a video's 32 x 18 pixels, are drawn in a colour."""
+    x, y = (joints * picture.shape[1] / 32).round().astype(int).T
+    return np.abs(np.median(picture[y, x], 0) - ImageColor.getrgb(color)).max() < 25
+
+
+def test_a_skeleton_is_drawn_where_it_stands_in_the_colour_of_its_event(tmp_path):
+    clip = (np.concatenate([act(0, 16), act(7, 16), act(1, 16)]) - 300) / 30 + [24, 9]
+    path = write_poses_video(tmp_path / 'a.mov', people(clip))
+    model = make_model(window=16)
+
+    with mmossar.PoseEstimation(cache=False):
+        events = mmossar.render(model, path, 'out.mp4')
+
+    drawn, end = pictures('out.mp4')
+    assert (len(drawn), end, Written.frames) == (48, 47 / 25, 48)
+    assert events == list(model.detect(path)) and [e.label for e in events] == ['wave', 'bow']
+    wave, bow = COLORS[:2]
+    for frame, color in {8: wave, 24: IDLE, 40: bow}.items():
+        assert shows(drawn[frame], clip[frame], color)
+        assert not shows(drawn[frame], clip[frame] - [8, 0], color)
+    timeline = drawn[24][-8, [100, 500, 750]]
+    assert_allclose(timeline, [*map(ImageColor.getrgb, [wave, RULE, bow])], atol=20)
+
+
+@pytest.mark.parametrize('suffix', KINDS)
+def test_poses_are_drawn_on_a_blank_picture_in_real_time(suffix):
+    poses = np.stack([act(0, 8), act(1, 8) + np.array([600, 0])])
+    recording = Recording('a', poses, frames=100 + 3 * np.arange(8), track_ids=['ann', '$b\n'])
+
+    mmossar.render(make_model(window=16), recording, f'out{suffix}', fps=30)
+
+    drawn, end = pictures(f'out{suffix}')
+    assert (len(drawn), end) == (8, pytest.approx(0.7, abs=0.02))
+    near = (
+        np.abs(drawn[4][:480] - np.array(ImageColor.getrgb(c))).max(-1) < 25 for c in COLORS[:2]
+    )
+    left, right = (np.median(np.nonzero(pixels)[1]) for pixels in near)
+    assert left < 340 < 510 < right
+
+
+def test_a_camera_is_drawn_on(camera):
+    camera.frames = people((act(1, 1) - 300) / 30 + [8, 9]) * 2000
+
+    with mmossar.PoseEstimation(seconds=0.2):
+        (event,) = mmossar.render(make_model(window=16), 'camera', 'out.mp4')
+
+    drawn, _ = pictures('out.mp4')
+    assert (event.name, event.label, event.stop) == ('camera', 'bow', len(drawn))
+    assert shows(drawn[10], camera.frames[0][0, :, :2], COLORS[1])
+
+
+@pytest.mark.parametrize(
+    ('source', 'out', 'cause'),
+    [
+        ('a.mov', './a.mov', 'that is read'),
+        ('a.mov', 'a.txt', r'\.webm'),
+        ('.', 'a.mp4', 'several'),
+    ],
+)
+def test_a_rendering_that_cannot_be_made_is_refused_before_any_work(source, out, cause, tmp_path):
+    for name in 'a.mov', 'b.mov':
+        video(tmp_path / name)
+
+    with pytest.raises(InputError, match=cause):
+        mmossar.render(make_model(), source, out)
+    assert Written.frames == 0

@@ -1,6 +1,6 @@
 """Events of everybody in view, from a whole recording or from a live feed."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -24,6 +24,8 @@ class Detector:
 
     The events do not depend on how the frames are divided among the calls.
     """
+
+    on_piece: Callable[[Recording], None] | None = None  # is told each piece, with its people's ids
 
     def __init__(self, model: Judge, inputs: Inputs, fps: float | None = None) -> None:
         self._model, self._inputs = model, inputs
@@ -67,6 +69,8 @@ class Detector:
                 replace(piece, keypoints=piece.keypoints * seen[..., None, None])
             )
             seen = piece.keypoints.any((2, 3))
+        if self.on_piece:
+            self.on_piece(piece)
         ids = piece.track_ids or range(len(seen))
         groups = [((row,), own) for row, own in enumerate(seen) if own.any()]
         if self._model.manifest['people'] > 1 and len(groups) > 1:

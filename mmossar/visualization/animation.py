@@ -60,10 +60,15 @@ def animate(
         )
 
 
+def projected(poses: np.ndarray, layout: Layout) -> np.ndarray:
+    """Poses [..., C] from the front, [..., 2] with y down. A missing joint is NaN."""
+    flat = poses @ -layout.basis[:2].T if poses.shape[-1] == len(layout.basis) else poses[..., :2]
+    return np.where(poses.any(-1, keepdims=True), flat, np.nan).astype(np.float64)
+
+
 def in_picture(poses: np.ndarray, layout: Layout, size: int, margin: int) -> np.ndarray:
     """Fit poses [..., C] into a square, as pixels [..., 2] with y down. A missing joint is NaN."""
-    flat = poses @ -layout.basis[:2].T if poses.shape[-1] == 3 else poses
-    flat = np.where(poses.any(-1, keepdims=True), flat, np.nan).astype(np.float64)
+    flat = projected(poses, layout)
     seen = flat[np.isfinite(flat).all(-1)]
     # Percentiles, so that one stray joint does not shrink the rest.
     low, high = np.percentile(seen if len(seen) else [[0, 0]], [0.2, 99.8], axis=0)
