@@ -106,6 +106,7 @@ def boris_export(titles, rows):
         'Source': 'player #1:/videos/my take.mp4|player #2:/videos/side.mp4',
         'Time offset (s)': 0.0,
         'Media duration (s)': '12.000|12.000',
+        **dict.fromkeys(['Observation duration', 'FPS', 'age', 'weight', 'Image index'], 12),
         'Subject': 'ann',
     }
     return table([[*facts, *titles], *([*facts.values(), *row] for row in rows)], '\t')

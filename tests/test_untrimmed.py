@@ -1,5 +1,6 @@
 """Whole recordings and their intervals, from every kind of annotation."""
 
+import json
 import pickle
 
 import numpy as np
@@ -17,6 +18,7 @@ from annotationfiles import (
 )
 from numpy.testing import assert_array_equal
 from posefiles import write_text
+from postures import write_clips
 
 from mmossar.formats import Recording, read_annotated, read_labelled
 from mmossar.poses.clips import to_recording
@@ -70,8 +72,8 @@ def test_files_beside_their_recordings_are_read_together_and_the_rest_is_left_ou
     recordings = read(tmp_path)
 
     assert [(each.name, each.subject) for each in recordings] == [
-        ('ann/1.mp4', 'ann'),
-        ('bob/1.mp4', 'bob'),
+        ('poses/ann/1.npy', 'ann'),
+        ('poses/bob/1.npy', 'bob'),
     ]
     assert spans(tmp_path) == [[(10, 20, 'wave')]] * 2
     assert 'The annotation leaves out 1 files: 1.npy' in recordings[0].notes
@@ -137,6 +139,21 @@ def test_two_annotations_of_one_recording_are_refused(folder):
 
     with pytest.raises(InputError, match=r'both annotate my take\.npy'):
         read(folder)
+
+
+def test_a_videos_folders_tell_which_recording_is_meant(tmp_path):
+    videos = [f'C:\\study\\{name}\\1.mp4' for name in ('ann', 'bob')]
+    project = json.loads(boris_project(media=videos[:1]))
+    project['observations']['two'] = json.loads(boris_project(media=videos[1:]))['observations'][
+        'one'
+    ]
+    write_text(tmp_path / 'a.boris', json.dumps(project))
+    write_clips(tmp_path / 'ann', {'1': POSES})
+    with pytest.raises(InputError, match=r'same time of ann/1\.npy twice'):
+        read(tmp_path)
+
+    write_clips(tmp_path / 'bob', {'1': POSES})
+    assert [each.name for each in read(tmp_path)] == ['ann/1.npy', 'bob/1.npy']
 
 
 def test_the_number_that_fills_the_time_between_others_is_background(folder):

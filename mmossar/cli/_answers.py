@@ -3,13 +3,17 @@
 import json
 import sys
 import warnings
-from argparse import ArgumentParser
+from argparse import ArgumentParser, Namespace
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mmossar.cli._options import add_reading
+
+if TYPE_CHECKING:
+    from mmossar.formats import Clip
+    from mmossar.runtime import Model
 
 
 def add_model_and_inputs(parser: ArgumentParser) -> None:
@@ -17,7 +21,13 @@ def add_model_and_inputs(parser: ArgumentParser) -> None:
     add('model', metavar='MODEL', type=Path, help='a model file, or an exported .onnx')
     add('inputs', metavar='INPUT', nargs='+', help='pose files, videos, folders, zips, or camera')
     add('--json', action='store_true', help='print a JSON list')
-    add_reading(parser, "the joints of files that do not say, if not the model's")
+    add_reading(parser, "the joints of files that do not say, if not the model's", fps=True)
+
+
+def clips_of(args: Namespace, model: 'Model') -> Iterator['Clip']:
+    from mmossar.formats import read_inputs
+
+    return read_inputs(args.inputs, model.layout, args.layout, columns=args.columns, fps=args.fps)
 
 
 @contextmanager

@@ -86,6 +86,12 @@ def estimating(args: Namespace) -> AbstractContextManager:
     return PoseEstimation(**settings)
 
 
+def add_untrimmed(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group('recordings with intervals').add_argument
+    add('--trimmed', action='store_true', help='use the intervals as clips, with no background')
+    add('--background', nargs='*', metavar='LABEL', help='the labels that mean no action')
+
+
 def _columns(text: str) -> dict[str, Any]:
     titles: dict[str, list[str]] = {}
     for role, _, title in (word.partition('=') for word in re.split(r',(?=\s*\w+=)', text)):

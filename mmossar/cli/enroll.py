@@ -3,6 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from mmossar.cli._answers import clips_of
 from mmossar.cli._options import add_reading, check_out
 from mmossar.utils.files import updating
 
@@ -11,13 +12,12 @@ def configure(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add('model', metavar='MODEL', type=Path)
     add('label', metavar='LABEL', help='the new class; a number if all the others are')
-    add('inputs', metavar='INPUT', nargs='+', help='its clips: files or folders')
+    add('inputs', metavar='INPUT', nargs='+', help='its clips: files, folders or a table of events')
     add('--out', required=True, type=Path, metavar='MODEL2', help='may be MODEL itself')
-    add_reading(parser, "the joints of files that do not say, if not the model's")
+    add_reading(parser, "the joints of files that do not say, if not the model's", fps=True)
 
 
 def run(args: Namespace) -> None:
-    from mmossar.formats import read_inputs
     from mmossar.runtime import load
 
     check_out(args.out)
@@ -26,6 +26,5 @@ def run(args: Namespace) -> None:
         numbered = not any(isinstance(known, str) for known in model.labels)
         if numbered and label.removeprefix('-').isdecimal():
             label = int(label)
-        clips = read_inputs(args.inputs, model.layout, args.layout, columns=args.columns)
-        model.enroll(label, clips).save(args.out)
+        model.enroll(label, clips_of(args, model)).save(args.out)
     print(f'Saved {args.out}, which now knows {label}: {len(model.labels):,} classes in all.')

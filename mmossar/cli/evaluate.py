@@ -1,4 +1,4 @@
-"""Measure a model on labelled clips, where a label that it lacks is an unknown action."""
+"""Measure a model on labelled clips or intervals, where a label that it lacks is unknown."""
 
 import json
 import sys
@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mmossar.cli._answers import plain_warnings, printable
-from mmossar.cli._options import add_reading
+from mmossar.cli._options import add_reading, add_untrimmed
 
 if TYPE_CHECKING:
     from mmossar.evaluation.tables import Result, Table
@@ -17,16 +17,18 @@ if TYPE_CHECKING:
 def configure(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add('model', metavar='MODEL', type=Path, help='a model file, or an exported .onnx')
-    add('data', metavar='DATA', help='a folder for each class, or a CSV of files and labels')
+    add('data', metavar='DATA', help='a folder for each class, or annotated recordings')
     add('--json', action='store_true', help='print a JSON object')
-    add('--report', type=Path, metavar='PAGE', help='write a .html page with the worst mistakes')
+    add('--report', type=Path, metavar='PAGE', help='write a .html page that shows the mistakes')
     add_reading(parser, "the joints of files that do not say, if not the model's", fps=True)
+    add_untrimmed(parser)
 
 
 def run(args: Namespace) -> None:
     from mmossar.apis.evaluate import evaluate
 
-    settings = {key: getattr(args, key) for key in ('layout', 'columns', 'fps', 'report')}
+    keys = 'layout', 'columns', 'fps', 'report', 'trimmed', 'background'
+    settings = {key: getattr(args, key) for key in keys}
     with plain_warnings():
         result = evaluate(args.model, args.data, **settings)
     print(json.dumps(result, indent=2) if args.json else '\n'.join(_lines(result)))
@@ -35,12 +37,13 @@ def run(args: Namespace) -> None:
 
 
 def _lines(result: 'Result') -> Iterator[str]:
-    from mmossar.evaluation.tables import RATES, counts, per_cent, tables
+    from mmossar.evaluation import event_tables, tables
 
-    yield from map(printable, counts(result))
+    own = event_tables if 'recordings' in result else tables
+    yield from map(printable, own.counts(result))
     yield ''
-    yield from (f'{per_cent(result[key]):>7}  {title}' for key, title in RATES.items())
-    for table in tables(result):
+    yield from (f'{figure:>7}  {title}' for figure, title in own.headline(result))
+    for table in own.tables(result):
         yield from ('', table.title, *_aligned(table))
 
 

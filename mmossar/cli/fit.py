@@ -1,15 +1,24 @@
-"""Turn your labelled clips into a calibrated model."""
+"""Turn your labelled clips or annotated recordings into a calibrated model."""
 
 from argparse import ArgumentParser, Namespace
+from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from mmossar.cli._options import add_options, add_reading, check_out, pairs
+from mmossar.cli._options import add_options, add_reading, add_untrimmed, check_out, pairs
 from mmossar.utils.errors import InputError
+
+if TYPE_CHECKING:
+    from mmossar.formats import Recording
 
 
 def configure(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add('data', metavar='DATA', help='a folder for each class, or a CSV of files, labels, groups')
+    add(
+        'data',
+        metavar='DATA',
+        help='a folder for each class, a CSV of labels, or annotations',
+    )
     add('--out', required=True, type=Path, metavar='MODEL', help='such as actions.mmossar')
     add_reading(parser, 'the joints, where the files do not say', fps=True)
     add('--accept', type=float, default=0.95, help='of known actions by new people (default: 0.95)')
@@ -19,23 +28,31 @@ def configure(parser: ArgumentParser) -> None:
     add('--people', type=int, help='how many to watch (default: 2 if a class shows two, else 1)')
     for kind in 'method', 'backbone', 'schedule':
         add(f'--{kind}', metavar='NAME', help="a fragment, in place of the default recipe's")
+    add_untrimmed(parser)
     add_options(parser)
 
 
 def run(args: Namespace) -> None:
-    from mmossar.formats import read_inputs, read_labelled
+    from mmossar.formats import read_annotated, read_inputs, read_labelled
 
     check_out(args.out)
-    clips, layout = read_labelled(args.data, args.layout, fps=args.fps, columns=args.columns)
-    _check_not_wrapped(Path(args.data), clips)
-    negatives = args.negatives and list(read_inputs(args.negatives, layout, columns=args.columns))
+    hints, recordings = dict(fps=args.fps, columns=args.columns), list['Recording']()
+    if args.trimmed:
+        clips, layout = read_labelled(args.data, args.layout, **hints)
+    else:
+        found = read_annotated(args.data, args.layout, background=args.background, **hints)
+        recordings, clips, layout = found
+    if not recordings:
+        _check_not_wrapped(Path(args.data), clips)
+    recordings = [_without_unlabelled(each) for each in recordings]
+    negatives = args.negatives and list(read_inputs(args.negatives, layout, **hints))
 
     from mmossar.apis.fit import fit
 
     settings = {key: getattr(args, key) for key in ('method', 'backbone', 'schedule', 'people')}
     model = fit(
-        clips,
-        [clip.label for clip in clips],
+        [*recordings, *clips],
+        [*(each.intervals for each in recordings), *(clip.label for clip in clips)],
         layout,
         accept=args.accept,
         seed=args.seed,
@@ -46,6 +63,20 @@ def run(args: Namespace) -> None:
     )
     model.save(args.out)
     print(f'Saved {args.out}')
+
+
+def _without_unlabelled(recording: 'Recording') -> 'Recording':
+    """Cut out the intervals that have no label, which are neither a class nor background."""
+    import numpy as np
+
+    intervals = recording.intervals or ()
+    if not (unlabelled := [at for at in intervals if at.label is None]):
+        return recording
+    keypoints = recording.keypoints.astype(np.result_type(recording.keypoints, np.float32))
+    for at in unlabelled:
+        keypoints[:, slice(*np.searchsorted(recording.frames, at[:2]))] = np.nan
+    labelled = [at for at in intervals if at.label is not None]
+    return replace(recording, keypoints=keypoints, intervals=labelled)
 
 
 def _check_not_wrapped(data: Path, clips: list) -> None:

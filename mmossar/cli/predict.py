@@ -1,11 +1,19 @@
 """Name the action in each clip, or say that it is unknown."""
 
 from argparse import ArgumentParser, Namespace
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from mmossar.cli._answers import add_model_and_inputs, plain_warnings, print_json, printable
+from mmossar.cli._answers import (
+    add_model_and_inputs,
+    clips_of,
+    plain_warnings,
+    print_json,
+    printable,
+)
+from mmossar.utils.checks import check_positive
 from mmossar.utils.errors import InputError
 from mmossar.utils.files import atomic_write, check_writable
 
@@ -41,14 +49,11 @@ def run(args: Namespace) -> None:
     answers: Sequence[Prediction]
     with plain_warnings():
         if args.timeline or args.plot or args.animate or args.window is not None:
-            cut = (
-                model.timeline(path, args.window, args.layout, args.columns) for path in args.inputs
-            )
-            answers = spans = [span for each in cut for span in each]
+            answers = spans = [span for path in args.inputs for span in _spans(args, model, path)]
             titles = [f'{span.name}[{span.start}:{span.stop}]' for span in spans]
             _draw(args, model, spans)
         else:
-            answers = model.predict(args.inputs, args.layout, args.columns)
+            answers = model.predict(clips_of(args, model))
             titles = [answer.name for answer in answers]
     if args.json:
         print_json(map(vars, answers))
@@ -58,11 +63,21 @@ def run(args: Namespace) -> None:
             print(f'{printable(title):<{width}}  {printable(_describe(answer))}')
 
 
+def _spans(args: Namespace, model: 'Model', path: str) -> Iterator['Span']:
+    from mmossar.runtime.inputs import Inputs
+
+    if args.fps is None:
+        return model.timeline(path, args.window, args.layout, args.columns)
+    fps = check_positive('fps', args.fps)
+    pieces = Inputs(model.layout, args.layout, args.columns).pieces(path, 1)
+    return model.timeline((replace(each, fps=each.fps or fps) for each in pieces), args.window)
+
+
 def _explain(args: Namespace, model: 'Model') -> None:
     if args.timeline or args.animate or args.window is not None:
         raise InputError('--explain takes clips of one action. Leave out the timeline options.')
     with plain_warnings():
-        explanations = model.explain(args.inputs, args.layout, args.columns)
+        explanations = model.explain(clips_of(args, model))
     if args.plot:
         from mmossar.visualization.explanation import explanation_plot
 

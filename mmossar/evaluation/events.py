@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mmossar.poses.intervals import track_key
+from mmossar.poses.intervals import track_keys
 from mmossar.runtime.labels import class_of
 from mmossar.runtime.predictions import Event, Label
 
@@ -168,11 +168,7 @@ def _touched(events: Sequence[Event], truths: Sequence[Truth]) -> Iterator[list[
 
 def is_of(event: Event, person: Hashable) -> bool:
     """Whether the person, or with None anyone, takes part in the event."""
-    return person is None or _people(person) <= _people(event.person)
-
-
-def _people(person: Hashable) -> set[str]:
-    return {*map(track_key, person if isinstance(person, tuple) else [person])}
+    return person is None or track_keys(person) <= track_keys(event.person)
 
 
 def _rows_by_name(truths: Sequence[Truth]) -> dict[str, list[int]]:

@@ -82,7 +82,7 @@ def evaluate_predictions(
             for each in sorted({model.threshold, *_thresholds(truths, scores)})
         ],
         mistakes=sorted(mistakes, key=lambda each: -abs(each['score'] - model.threshold)),
-        notes=_notes(model.labels, indices),
+        notes=label_notes(model.labels, indices, 'clip'),
     )
 
 
@@ -138,7 +138,8 @@ def _classes(
     ]
 
 
-def _notes(known: Sequence[Label], indices: dict[Label | None, int]) -> list[str]:
+def label_notes(known: Sequence[Label], indices: dict[Label | None, int], kind: str) -> list[str]:
+    """What to say of the labels of some clips or intervals, given each one's class."""
     respelled = [
         f'{label!r} as {known[index]!r}'
         for label, index in indices.items()
@@ -147,8 +148,8 @@ def _notes(known: Sequence[Label], indices: dict[Label | None, int]) -> list[str
     notes = {
         f'Labels were taken for classes of another spelling: {listed(respelled)}.': respelled,
         f"No label ({listed(indices, 5)}) is one of the model's ({listed(known, 5)}), so every "
-        'clip counts as unknown.': max(indices.values()) < 0,
-        'No clip is of an unknown action, so rejecting them is not measured. Add clips under any '
-        'label that the model lacks.': min(indices.values()) >= 0,
+        f'{kind} counts as unknown.': max(indices.values()) < 0,
+        f'No {kind} is of an unknown action, so rejecting them is not measured. Add {kind}s under '
+        'any label that the model lacks.': min(indices.values()) >= 0,
     }
     return [note for note, applies in notes.items() if applies]

@@ -42,6 +42,11 @@ def counts(result: Result) -> list[str]:
     ]
 
 
+def headline(result: Result) -> list[tuple[str, str]]:
+    """The main figures and their titles."""
+    return [(per_cent(result[key]), title) for key, title in RATES.items()]
+
+
 def tables(result: Result) -> list[Table]:
     """The tables that have rows."""
     makers = _metrics, _classes, _confusions, _thresholds

@@ -1,6 +1,12 @@
 """One reader for each file format: paths in, recordings and clips out."""
 
-from mmossar.formats.inputs import read_annotated, read_frames, read_inputs, read_labelled
+from mmossar.formats.inputs import (
+    read_annotated,
+    read_frames,
+    read_inputs,
+    read_labelled,
+    read_recordings,
+)
 from mmossar.formats.reader import Reader
 from mmossar.formats.reading import read_clips
 from mmossar.formats.sources import File
@@ -19,4 +25,5 @@ __all__ = [
     'read_frames',
     'read_inputs',
     'read_labelled',
+    'read_recordings',
 ]

@@ -3,18 +3,23 @@
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from mmossar.formats.annotations.background import without_background
+from mmossar.formats.annotations.companions import find_companions
+from mmossar.formats.annotations.finder import Finder
 from mmossar.formats.annotations.folders import labels_for_model
+from mmossar.formats.annotations.search import is_detected
 from mmossar.formats.discovery import find_files
 from mmossar.formats.file_index import FileIndex
 from mmossar.formats.layouts import LayoutLike, as_layout
-from mmossar.formats.reader import Columns, Hints, explained
+from mmossar.formats.reader import Columns, Hints, Reader, explained
 from mmossar.formats.reading import read_files, sources_of
+from mmossar.formats.sources import File, walk
 from mmossar.poses.clip import MAX_PEOPLE, NO_FRAMES, Clip
 from mmossar.poses.clips import pieces_of, to_clips, to_frames
 from mmossar.poses.intervals import Interval
@@ -35,19 +40,27 @@ def read_inputs(
     stated: LayoutLike | None = None,
     *,
     columns: Columns | None = None,
+    fps: float | None = None,
 ) -> Iterator[Clip]:
     """Yield the clips of files, folders and zip archives in the order given, in ``layout``.
+
+    A table of events gives a clip of each.
 
     Args:
         stated: The layout of files that do not say theirs, if it is not ``layout``.
         columns: The title of a table's column for each role, as in ``dict(clip='session')``.
+        fps: The frame rate of files that do not state theirs.
     """
     layout = as_layout(layout)
     own = as_layout(stated or layout)
     paths = _as_list(paths)
-    hints = Hints(own, columns, several=len(paths) > 1)
+    hints = Hints(own, columns, fps, several=len(paths) > 1)
     for sources in _recordings_together(paths, hints):
-        for file, clip in read_files(find_files(sources, hints).taken):
+        if _is_table(Path(sources[0])):
+            for _, clip in FileIndex(sources, hints).read():
+                yield from to_clips(clip, layout, stated=own, people=MAX_PEOPLE)
+            continue
+        for file, clip in read_files(find_files(sources, hints).taken, fps):
             if clip.skip == NO_FRAMES:
                 raise InputError(f'{file} has no frames. Record it again, or leave it out.')
             if not file.parts:
@@ -55,11 +68,18 @@ def read_inputs(
             yield from to_clips(clip, layout, stated=own, people=MAX_PEOPLE)
 
 
+def _is_table(path: Path) -> bool:
+    """Whether a path is a table of events, as ``mmossar detect`` writes it."""
+    is_csv = path.suffix.lower() == '.csv' and path.is_file()
+    return is_csv and is_detected(next(walk(path)))
+
+
 def _recordings_together(paths: list[str | Path], hints: Hints) -> Iterator[list[str | Path]]:
     """Each path alone, but for neighbours that are the frames of one recording."""
 
     def folder(path: str | Path) -> object:
         numbered = any(map(str.isdigit, Path(path).stem)) and Path(path).is_file()
+        numbered = numbered and not _is_table(Path(path))
         return (Path(path).parent, Path(path).suffix) if numbered else object()
 
     for _, neighbours in itertools.groupby(paths, folder):
@@ -91,12 +111,37 @@ def read_takes(
     (reader, file), *others = ((reader, file) for reader, files in taken for file in files)
     if others:
         raise InputError(f'{path} holds {len(others) + 1:,} recordings. Give one of them.')
-
-    def read(items: Iterable[Any]) -> Iterator[Any]:
-        with explained(reader, file):
-            yield from items
-
+    read = partial(_explaining, reader, file)
     return (read(pieces_of(source)) for source in read(sources_of(reader, file)))
+
+
+def read_recordings(
+    paths: Paths, stated: LayoutLike, columns: Columns | None = None
+) -> Iterator[Iterator[Recording]]:
+    """Yield the pieces of each recording in files, folders and zip archives, as they are read.
+
+    A file's only recording is named by its path.
+    """
+    paths = _as_list(paths)
+    hints = Hints(as_layout(stated), columns, several=len(paths) > 1, whole=True)
+    for sources in _recordings_together(paths, hints):
+        folders = [Path(each) for each in sources if Path(each).is_dir()]
+        labels = {file for at in folders for file in find_companions(at, Finder(at), hints)}
+        for reader, files in find_files(sources, hints).taken:
+            for file in (file for file in files if file not in labels):
+                for source in _explaining(reader, file, sources_of(reader, file)):
+                    pieces = _explaining(reader, file, pieces_of(source))
+                    yield map(partial(_named_by_path, file), pieces)
+
+
+def _explaining(reader: Reader, file: File, items: Iterable[Any]) -> Iterator[Any]:
+    with explained(reader, file):
+        yield from items
+
+
+def _named_by_path(file: File, piece: Recording) -> Recording:
+    path = str(Path(file.parts[0].path).parent) if file.parts else str(file)
+    return replace(piece, name=piece.name.replace(file.title, path))
 
 
 def read_labelled(

@@ -54,7 +54,7 @@ def cut(pieces: Iterable[Recording], intervals: Sequence[Interval]) -> list[list
                 rows = [
                     row
                     for row, track in enumerate(ids)
-                    if interval.track is None or track == track_key(interval.track)
+                    if interval.track is None or track in track_keys(interval.track)
                 ]
                 own.append(_part(piece, rows, window, piece.name + str(interval)))
     for interval, own in zip(intervals, parts):
@@ -82,7 +82,7 @@ def in_frames(recording: Recording, intervals: Sequence[Interval]) -> list[Inter
             bounds = np.ceil(np.interp(bounds + shift, times, numbers))
         start, stop = bounds.clip(0, end).astype(int).tolist()
         _check_within(recording.name, at, seconds[-1] if at.in_seconds else end, start < end)
-        track = None if at.track is None else ids[track_key(at.track)]
+        track = None if at.track is None else ids.get(track_key(at.track), at.track)
         found.append(Interval(start, max(stop, start + 1), at.label, at.group, track))
     return sorted(found, key=lambda at: at[:2])
 
@@ -119,6 +119,16 @@ def track_key(track: Any) -> str:
     return str(track).casefold().removesuffix('.0')
 
 
+def track_name(track: Any) -> str:
+    """A track's id as text, or a pair's, as in ``3+7``."""
+    ids = track if isinstance(track, tuple | list) else [] if track is None else [track]
+    return '+'.join(map(str, ids))
+
+
+def track_keys(track: Any) -> set[str]:
+    return {*map(track_key, track_name(track).split('+'))}
+
+
 def _seconds(piece: Recording, intervals: Sequence[Interval]) -> np.ndarray:
     if not any(interval.in_seconds for interval in intervals):
         return piece.frames
@@ -150,7 +160,7 @@ def _check_track(piece: Recording, interval: Interval, tracks: dict[str, None]) 
             f'{piece.name} does not say who is who, so it has no track {interval.track}. '
             "Run the pose tool with tracking, or leave the table's track empty."
         )
-    if track_key(interval.track) not in tracks:
+    if not track_keys(interval.track) <= tracks.keys():
         raise InputError(
             f'{piece.name} has no track {interval.track}. Choose from: {listed(tracks)}.'
         )

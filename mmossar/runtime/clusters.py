@@ -1,10 +1,10 @@
 """Cluster rejected clips, so that a person can name the new actions."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from mmossar.runtime.predictions import Label
+from mmossar.runtime.predictions import Event, Label
 
 MAX_CLUSTERS = 50
 MAX_COMPARED = 2_000  # clips; any others join the cluster with the nearest centre
@@ -17,13 +17,15 @@ class Group:
 
     Attributes:
         names: The clips' names.
-        indices: Their indices in what ``predict`` gives for the same call.
+        indices: Their indices in what ``predict`` gives for the same call, or among the events.
         nearest: The known label that most of them are closest to.
+        events: The unknown events that the clips show, if they were detected in recordings.
     """
 
     names: list[str]
     indices: list[int]
     nearest: Label
+    events: list[Event] = field(default_factory=list)
 
     @property
     def typical(self) -> str:

@@ -15,11 +15,13 @@ import numpy as np
 import mmossar
 from mmossar.formats import Clip
 from mmossar.formats.safe.bounded import MALFORMED
+from mmossar.poses.clips import to_clips
 from mmossar.poses.origin import origin_hint
 from mmossar.poses.vertical import axes_hint
 from mmossar.runtime import archive
 from mmossar.runtime.clusters import Group, cluster
 from mmossar.runtime.detector import Detector
+from mmossar.runtime.event_clips import unknown_events
 from mmossar.runtime.explanations import NO_TEMPLATES, Explanation, explain
 from mmossar.runtime.graph import MAX_VALUES, UNREADABLE, Graph
 from mmossar.runtime.inputs import Inputs
@@ -160,13 +162,30 @@ class Model:
         pieces = Inputs(self.layout, layout, columns).pieces(recording, typical)
         return timeline(self, pieces, window and typical / self.window)
 
-    def discover(self, clips: Any, layout: Any = None, columns: Any = None) -> list[Group]:
-        """Cluster the clips that ``predict`` rejects, the largest cluster first."""
-        predicted = self._predictions(self._clips(clips, layout, columns))
+    def discover(
+        self,
+        clips: Any,
+        layout: Any = None,
+        columns: Any = None,
+        *,
+        events: bool = False,
+        fps: float | None = None,
+    ) -> list[Group]:
+        """Cluster the clips that ``predict`` rejects, the largest cluster first.
+
+        Args:
+            events: ``clips`` is a recording or a list of them. Cluster their unknown events.
+            fps: Frames a second, of the data that does not state them.
+        """
+        inputs, found = Inputs(self.layout, layout, columns), list[Event]()
+        if events:
+            pairs = list(unknown_events(functools.partial(self.detect, fps=fps), inputs, clips))
+            found, clips = [event for event, _ in pairs], [clip for _, clip in pairs]
+        read = (to_clips(clip, fps=fps)[0] for clip in inputs.clips(clips, self.people))
         rejected = [
             (index, prediction, features)
-            for index, (prediction, features) in enumerate(predicted)
-            if prediction.label is None and not prediction.reason
+            for index, (prediction, features) in enumerate(self._predictions(read))
+            if (events or prediction.label is None) and not prediction.reason
         ]
         if not rejected:
             return []
@@ -176,6 +195,7 @@ class Model:
                 [predictions[row].name for row in rows],
                 [indices[row] for row in rows],
                 Counter(predictions[row].nearest for row in rows).most_common(1)[0][0],
+                [found[indices[row]] for row in rows if events],
             )
             for rows in cluster(np.array(features, np.float64))
         ]

@@ -8,6 +8,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+FORMULA = re.compile(r"'*\s*[-=+@]")
+
 
 def listed(items: Iterable[Any], most: int = 30) -> str:
     """Join the first items with commas.
@@ -52,6 +54,20 @@ def escaping_stdout() -> Iterator[None]:
 
 def one_line(text: str) -> str:
     return ''.join(character if character.isprintable() else ' ' for character in text)
+
+
+def no_formula(value: Any) -> Any:
+    """Put an apostrophe before text that a spreadsheet would run. :func:`unquoted` undoes it.
+
+    Example:
+        >>> no_formula('=1+1'), no_formula(-1), unquoted(no_formula('-x'))
+        ("'=1+1", -1, '-x')
+    """
+    return f"'{value}" if isinstance(value, str) and FORMULA.match(value) else value
+
+
+def unquoted(text: str) -> str:
+    return text[1:] if text.startswith("'") and FORMULA.match(text) else text
 
 
 def markdown_table(header: Sequence[str], rows: Iterable[Iterable[str]], labels: int = 1) -> str:

@@ -9,6 +9,7 @@ from mmossar.benchmark.report.measures import Confusion
 from mmossar.benchmark.report.studies import Comparison, Grid, Row, Setting
 from mmossar.benchmark.results import AXES
 from mmossar.evaluation.catalogue import Metric
+from mmossar.utils.text import no_formula
 
 
 def cells_csv(grid: Grid) -> str:
@@ -73,11 +74,7 @@ def _summary(comparison: Comparison, row: Row, metric: Metric) -> dict[str, obje
 
 
 def _field(value: object) -> object:
-    if isinstance(value, float):
-        return f'{value:.4f}'
-    if isinstance(value, str) and value.lstrip().startswith(('=', '+', '-', '@')):
-        return f"'{value}"
-    return value
+    return f'{value:.4f}' if isinstance(value, float) else no_formula(value)
 
 
 def _csv(header: Sequence[str], lines: Iterable[Iterable[object]]) -> str:

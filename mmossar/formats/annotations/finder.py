@@ -15,6 +15,7 @@ from mmossar.formats.video.estimation import MEDIA, is_video
 
 # What pose tools put around the name of a video.
 AFFIXES = re.compile(r'(?<![^/])results_|(_keypoints|_landmarks|_poses?|dlc_.*|\.analysis)$')
+DEPTH = 30  # of the folders in a name
 
 
 class Finder:
@@ -48,19 +49,19 @@ class Finder:
         return next(filter(None, (own - self.annotations for own in paths)), set())
 
     def near(self, table: File, names: Sequence[str]) -> str | None:
-        """The first of some names that fits one recording, looked for from a file's own folder.
+        """The path of the first of some names to fit one recording, or else a name that fits more.
 
-        In a tree that mirrors another, ``labels/ann/1.txt`` finds ``poses/ann/1.npy``.
+        A name may be of another computer, or of the file's own folder in a tree that mirrors
+        another, as ``labels/ann/1.txt`` finds ``poses/ann/1.npy``.
         """
-        folders = Path(os.path.relpath(table.path, self.folder)).parts[:-1]
-        tried = [
-            '/'.join([*folders[start:], re.split(r'[/\\]', name)[-1]])
-            for name in names
-            for start in range(len(folders) + 1)
-        ]
-        counts = {name: len(self.find(table, name)) for name in (*tried, *names) if name}
-        found = [name for name, count in counts.items() if count]
-        return min(found, key=lambda name: counts[name] > 1, default=None)
+        folders, vague = Path(os.path.relpath(table.path, self.folder)).parts[:-1], None
+        for *own, last in (re.split(r'[/\\]', name)[-DEPTH:] for name in names if name):
+            ends = [parts[at:] for parts in (own, folders) for at in range(len(parts))]
+            for name in filter(None, ('/'.join([*end, last]) for end in (*ends, ()))):
+                if len(found := self.find(table, name)) == 1:
+                    return Path(os.path.relpath(min(found), self.folder)).as_posix()
+                vague = vague or (name if found else None)
+        return vague
 
     @functools.cached_property
     def files(self) -> list[str]:

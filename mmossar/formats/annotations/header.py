@@ -8,7 +8,7 @@ from mmossar.formats.annotations.bounds import bound_of, is_bound
 from mmossar.formats.reader import Columns
 from mmossar.formats.table import PREAMBLE, Row, cell, column
 from mmossar.formats.tables.columns import GROUPS, LABELS
-from mmossar.utils.text import folded
+from mmossar.utils.text import folded, unquoted
 
 TITLES = dict(
     file=('file', 'path', 'filepath', 'clip', 'video', 'name'),
@@ -65,7 +65,7 @@ def find_table(rows: list[Row], columns: Columns, exists: Exists) -> Table | Non
     titled = named(titles, columns.get('file', ()))[:1] or ([] if hinted is None else [hinted])
     others = range(0 if 'file' in columns else max((len(row.cells) for row in probes), default=0))
     found = {
-        at: [name for row in probes if (name := cell(row, at)) and exists(name)]
+        at: [name for row in probes if (name := unquoted(cell(row, at))) and exists(name)]
         for at in (*titled, *others)
     }
     index = max(

@@ -28,6 +28,7 @@ FACTS = {
     *('camera', 'cam', 'view', 'take', 'trial', 'session', 'rep', 'reps', 'repetition', 'date'),
     *('year', 'score', 'confidence', 'quality', 'fold', 'split', 'subset', 'set', 'id', 'index'),
     *('note', 'notes', 'comment', 'comments', 'description', 'source', 'url', 'unnamed'),
+    'nearest',
     *itertools.chain(*TITLES.values()),
 }
 TIMES = set().union(*UNITS.values()) - {'index'}

@@ -11,7 +11,7 @@ from mmossar.formats.sources import File
 from mmossar.formats.table import Row, cell, plain_values, rows_of
 from mmossar.poses.intervals import Interval
 from mmossar.utils.errors import InputError
-from mmossar.utils.text import listed
+from mmossar.utils.text import listed, unquoted
 
 
 class Annotation(NamedTuple):
@@ -63,7 +63,7 @@ def read_annotations(
     table = table._replace(rows=_body(table, exists))
     titles, roles, unused = assign_roles(table, columns)
     names, labels, groups, tracks = (
-        [unicodedata.normalize('NFC', cell(row, roles.get(role))) for row in table.rows]
+        [unicodedata.normalize('NFC', unquoted(cell(row, roles.get(role)))) for row in table.rows]
         for role in ('file', 'label', 'group', 'track')
     )
     facts = [map(plain_values(texts).get, texts) for texts in (labels, groups, tracks)]

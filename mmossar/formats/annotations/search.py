@@ -1,6 +1,7 @@
 """Which files among a user's poses are annotation tables."""
 
 import itertools
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cache, partial
@@ -46,6 +47,12 @@ def find_list(source: Path, finder: Finder, hints: Hints) -> File | None:
     return lists[0] if lists else None
 
 
+def is_detected(file: File) -> bool:
+    """Whether a file is a table of events that ``mmossar detect`` wrote."""
+    with explained(None, file):
+        return re.findall(r'\w+', file.head()[:200])[: len(DETECTED)] == list(DETECTED)
+
+
 def check_no_list(sources: Sequence[str | Path], read: Iterable[File], hints: Hints) -> None:
     """Refuse a table that lies deeper in a folder or in an archive, and would be passed over."""
     poses, finder_of = {part for file in read for part in (file, *file.parts)}, cache(Finder)
@@ -66,7 +73,7 @@ def _is_list(file: File, finder: Finder, hints: Hints, given: bool = False) -> b
     with explained(None, file):
         rows = rows_of(file.head())
         table = find_table(rows, hints.columns or {}, partial(finder.exists, file))
-    if not given and rows and rows[0].cells == list(DETECTED):
+    if not given and is_detected(file):
         return False  # A model's answers are no annotation until the user says so.
     if _has_intervals(rows) or (table and given):
         return True

@@ -7,6 +7,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from mmossar.formats.annotations.bounds import bound_of
 from mmossar.formats.reader import PoseReader, progress
 from mmossar.formats.safe.bounded import check_items
 from mmossar.formats.sources import File
@@ -31,11 +32,12 @@ from mmossar.poses.landmarks import BODY, HAND, as_expected, is_mediapipe, name_
 from mmossar.poses.recording import PIECE, Recording
 from mmossar.skeleton import Layout
 from mmossar.utils.errors import InputError
-from mmossar.utils.text import listed
+from mmossar.utils.text import folded, listed
 
 ROW_ROLES = {'clip=row': 'clip', 'frame=row': 'frame'}
 BY_ORDER = 'No title names an x and a y, so the coordinates are taken in their order.'
 MANY = 100  # takes, from which progress is shown
+NARROW = 34  # columns; fewer than a flat body's coordinates
 
 Batch = tuple[np.ndarray, list[Sequence[str]]]
 
@@ -66,7 +68,7 @@ class TableReader(PoseReader):
         if not (table := super().takes(file) and self.table(file, whole=False)):
             return False
         if not (found := titled_coordinates(tuple(table.titles), self.layout)):
-            return any(is_pose(row.cells) for row in table.sample())
+            return not _lists_actions(table) and any(is_pose(row.cells) for row in table.sample())
         titles = [' '.join(title) for title in table.titles]
         named = 'joint' in self.columns
         return not found.is_long or named or long.may_name_joints(titles, table.sample())
@@ -139,6 +141,12 @@ class TableReader(PoseReader):
                 piece = _piece(own, take, slice(start, stop), poses, found, facts)
                 piece.confidences = piece.confidences if reported else None
                 yield _in_parts(piece, self.layout)
+
+
+def _lists_actions(table: Table) -> bool:
+    """Whether a narrow table's numbers are those of intervals, or of BORIS's events."""
+    titles = [folded(' '.join(title)) for title in table.titles if len(table.titles) < NARROW]
+    return {'start', 'stop'} <= {*map(bound_of, titles)} or 'observation id' in titles
 
 
 def _load(

@@ -57,8 +57,17 @@ def as_table(
             f'{listed(sorted(filter(None, tiers))) or "none"}.'
         )
     rows, units, notes = [], set(), dict[str, None]()
+    spans: dict[tuple, list] = defaultdict(list)
     for names, own in recordings.items():
         own, name = _widened(_labelled(own, chosen=bool(wanted))), choose(names)
+        span = min(mark.start for mark in own), max(mark.stop for mark in own)
+        for key in {(name, mark.person) for mark in own}:
+            if any(start < span[1] and span[0] < stop for start, stop in spans[key]):
+                raise InputError(
+                    f'it annotates the same time of {name} twice. Export one annotation of each '
+                    'recording, and give each recording its own name.'
+                )
+            spans[key].append(span)
         people = plain_values(mark.person for mark in own)
         several = len({*people.values()} - {None}) > 1
         for mark in own:

@@ -1,0 +1,136 @@
+"""Find who did what, and when, in untrimmed recordings or a camera."""
+
+import json
+import signal
+import sys
+from argparse import ArgumentParser, Namespace
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from mmossar.cli._answers import add_model_and_inputs, plain_warnings, printable
+from mmossar.utils.errors import InputError
+from mmossar.utils.files import check_writable
+
+if TYPE_CHECKING:
+    from mmossar.formats import Recording
+    from mmossar.runtime import Event, Model
+
+
+def configure(parser: ArgumentParser) -> None:
+    add_model_and_inputs(parser)
+    parser.add_argument('--out', type=Path, metavar='TABLE', help='write the events: .csv')
+
+
+def run(args: Namespace) -> None:
+    from mmossar.formats.sources import Camera
+    from mmossar.runtime import load
+    from mmossar.runtime.event_table import write_events
+
+    if args.out:
+        _check_table(args.out, args.inputs)
+    model, interrupt, events = load(args.model), _Interrupt(), list['Event']()
+    counts = Counter(dict.fromkeys([*model.labels, None], 0))
+    with plain_warnings(), _json_list() if args.json else nullcontext(_print_line) as show:
+        for event in _events(model, args, interrupt):
+            show(event)
+            counts[event.label] += 1
+            events += [event] * bool(args.out)
+    each = (f'{"unknown" if label is None else label} {count:,}' for label, count in counts.items())
+    summary = printable(f'Events: {counts.total():,} ({", ".join(each)})')
+    print(summary, file=sys.stderr if args.json else sys.stdout)
+    if args.out:
+        write_events(args.out, events)
+        print(f'Saved {args.out}', file=sys.stderr)
+    if interrupt.came and not all(map(Camera.of, args.inputs)):
+        raise KeyboardInterrupt
+
+
+def _events(model: 'Model', args: Namespace, interrupt: '_Interrupt') -> Iterator['Event']:
+    from mmossar.formats import read_recordings
+
+    try:
+        for pieces in read_recordings(args.inputs, args.layout or model.layout, args.columns):
+            yield from model.detect(interrupt.ending(pieces), args.fps, args.layout)
+            if interrupt.came:
+                return
+    except KeyboardInterrupt:
+        interrupt.came = True
+
+
+class _Interrupt:
+    """Ctrl-C ends a recording where it has got to, so that the events under way are reported."""
+
+    came = False
+
+    def ending(self, pieces: Iterable['Recording']) -> Iterator['Recording']:
+        piece = None
+        try:
+            for piece in pieces:
+                with self._put_off():
+                    yield piece
+                if self.came:
+                    return
+        except KeyboardInterrupt:
+            self.came = True
+            if piece is None:
+                raise
+
+    @contextmanager
+    def _put_off(self) -> Iterator[None]:
+        """Let the detector finish its piece, unless Ctrl-C comes twice."""
+
+        def note(*_: Any) -> None:
+            if self.came:
+                raise KeyboardInterrupt
+            self.came = True
+
+        try:
+            usual = signal.signal(signal.SIGINT, note)
+        except ValueError:  # Only the main thread gets signals.
+            yield
+            return
+        try:
+            yield
+        finally:
+            signal.signal(signal.SIGINT, usual)
+
+
+def _print_line(event: 'Event') -> None:
+    from mmossar.poses.intervals import track_name
+
+    frames = f'{event.start}-{event.stop}'
+    seconds = '{:.2f}-{:.2f} s'.format(*event.seconds) if event.seconds else ''
+    label = f'unknown (nearest: {event.nearest})' if event.label is None else event.label
+    cells = [event.name, f'person {track_name(event.person)}', f'frames {frames:<11}']
+    cells += [f'{seconds:<15}'] * bool(seconds)
+    print(printable('  '.join([*cells, f'{event.score:>7.3f}', str(label)])), flush=True)
+
+
+@contextmanager
+def _json_list() -> Iterator[Any]:
+    """Print a list an event at a time, on a line each. It is closed unless there is an error."""
+    mark = '['
+
+    def show(event: 'Event') -> None:
+        nonlocal mark
+        print(mark, json.dumps(vars(event) | dict(seconds=event.seconds)), flush=True)
+        mark = ','
+
+    yield show
+    print('[]' if mark == '[' else ']')
+
+
+def _check_table(out: Path, inputs: Sequence[str]) -> None:
+    """Refuse to replace a file among the inputs, unless it is an earlier table of events."""
+    from mmossar.formats.annotations.search import is_detected
+    from mmossar.formats.sources import walk
+
+    if out.suffix.lower() != '.csv':
+        raise InputError(f'--out {out} is a table. End its name in .csv.')
+    check_writable(out)
+    among = out.exists() and any(out.resolve().is_relative_to(Path(at).resolve()) for at in inputs)
+    if among and not is_detected(next(walk(out))):
+        raise InputError(f'--out {out} would replace one of the inputs. Name another file.')
