@@ -129,6 +129,16 @@ def test_ctrl_c_reports_the_events_so_far_and_saves_them(run, tmp_path, monkeypa
     assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
 
 
+def test_detect_draws_a_video_of_one_recording(run, refused, tmp_path):
+    av = pytest.importorskip('av')
+    write_clips(tmp_path / 'takes', dict(a=act(1, 24)))
+
+    assert 'bow</i> 1,' in run('detect', 'takes', '--render', 'a.mp4')
+    with av.open('a.mp4') as video:
+        assert sum(1 for _ in video.decode(video=0)) == 24
+    assert 'one input' in refused('detect', 'm.mmossar', 'takes', 'b.npy', '--render', 'a.mp4')
+
+
 def test_evaluate_scores_events(model):
     result = mmossar.evaluate(model, [TAKE], [TRUTH], fps=2)
     (line,) = result['timelines']

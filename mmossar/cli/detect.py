@@ -5,8 +5,8 @@ import signal
 import sys
 from argparse import ArgumentParser, Namespace
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -21,7 +21,9 @@ if TYPE_CHECKING:
 
 def configure(parser: ArgumentParser) -> None:
     add_model_and_inputs(parser)
-    parser.add_argument('--out', type=Path, metavar='TABLE', help='write the events: .csv')
+    add = parser.add_argument
+    add('--out', type=Path, metavar='TABLE', help='write the events: .csv')
+    add('--render', type=Path, metavar='VIDEO', help='draw them: .mp4, .mov, .mkv, .webm or .gif')
 
 
 def run(args: Namespace) -> None:
@@ -33,27 +35,42 @@ def run(args: Namespace) -> None:
         _check_table(args.out, args.inputs)
     model, interrupt, events = load(args.model), _Interrupt(), list['Event']()
     counts = Counter(dict.fromkeys([*model.labels, None], 0))
-    with plain_warnings(), _json_list() if args.json else nullcontext(_print_line) as show:
-        for event in _events(model, args, interrupt):
-            show(event)
-            counts[event.label] += 1
-            events += [event] * bool(args.out)
-    each = (f'{"unknown" if label is None else label} {count:,}' for label, count in counts.items())
-    summary = printable(f'Events: {counts.total():,} ({", ".join(each)})')
-    print(summary, file=sys.stderr if args.json else sys.stdout)
-    if args.out:
-        write_events(args.out, events)
-        print(f'Saved {args.out}', file=sys.stderr)
+    with plain_warnings(), _rendering(model, args) as detecting:
+        with _json_list() if args.json else nullcontext(_print_line) as show:
+            for event in _events(detecting.detect, args, model.layout, interrupt):
+                show(event)
+                counts[event.label] += 1
+                events += [event] * bool(args.out)
+        each = (f'{"unknown" if label is None else label} {n:,}' for label, n in counts.items())
+        summary = printable(f'Events: {counts.total():,} ({", ".join(each)})')
+        print(summary, file=sys.stderr if args.json else sys.stdout)
+        if args.out:
+            write_events(args.out, events)
+    if saved := [str(path) for path in (args.out, args.render) if path and path.exists()]:
+        print(f'Saved {" and ".join(saved)}', file=sys.stderr)
     if interrupt.came and not all(map(Camera.of, args.inputs)):
         raise KeyboardInterrupt
 
 
-def _events(model: 'Model', args: Namespace, interrupt: '_Interrupt') -> Iterator['Event']:
+def _rendering(model: 'Model', args: Namespace) -> AbstractContextManager:
+    """What has the model's ``detect``, and draws what that found once the block ends."""
+    if not args.render:
+        return nullcontext(model)
+    if len(args.inputs) > 1:
+        raise InputError('--render draws one recording. Give one input.')
+    from mmossar.apis.render import Rendering
+
+    return Rendering(model, args.inputs[0], args.render)
+
+
+def _events(
+    detect: Callable, args: Namespace, layout: Any, interrupt: '_Interrupt'
+) -> Iterator['Event']:
     from mmossar.formats import read_recordings
 
     try:
-        for pieces in read_recordings(args.inputs, args.layout or model.layout, args.columns):
-            yield from model.detect(interrupt.ending(pieces), args.fps, args.layout)
+        for pieces in read_recordings(args.inputs, args.layout or layout, args.columns):
+            yield from detect(interrupt.ending(pieces), args.fps, args.layout)
             if interrupt.came:
                 return
     except KeyboardInterrupt:

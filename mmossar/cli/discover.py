@@ -3,7 +3,6 @@
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 from dataclasses import asdict
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -76,7 +75,7 @@ def _draw(args: Namespace, model: 'Model', groups: Sequence['Group']) -> None:
 
     numbers = {group.indices[0]: number for number, group in enumerate(groups, 1)}
     inputs = Inputs(model.layout, args.layout, args.columns)
-    pairs = unknown_events(partial(model.detect, fps=args.fps), inputs, args.inputs)
+    pairs = unknown_events(model, inputs, args.inputs, args.fps)
     clips = (clip for _, clip in pairs) if args.events else clips_of(args, model)
     for index, clip in enumerate(clips):
         if number := numbers.get(index):

@@ -179,7 +179,7 @@ class Model:
         """
         inputs, found = Inputs(self.layout, layout, columns), list[Event]()
         if events:
-            pairs = list(unknown_events(functools.partial(self.detect, fps=fps), inputs, clips))
+            pairs = list(unknown_events(self, inputs, clips, fps))
             found, clips = [event for event, _ in pairs], [clip for _, clip in pairs]
         read = (to_clips(clip, fps=fps)[0] for clip in inputs.clips(clips, self.people))
         rejected = [
