@@ -165,6 +165,10 @@ FILES = {
             ([label, 'STATE', start, stop] for start, stop, label in SECONDS),
         ),
     ),
+    'BORIS with commas': (
+        'one.csv',
+        boris_export(['Time', 'Behavior', 'Behavior type'], STATES).replace('\t', ','),
+    ),
     'BORIS tabular': ('one.tsv', boris_export(['Time', 'Behavior', 'Behavior type'], STATES)),
     'BORIS 7 tabular': (
         'one.csv',
@@ -210,6 +214,6 @@ FILES = {
     'numbered frames': ('my take.csv', table([['frame', 'label'], *enumerate(PER_FRAME, 1)])),
     'times': (
         'my take.csv',
-        table([['time', 'action'], *((at / FPS, x) for at, x in enumerate(PER_FRAME))]),
+        table([['action', 'time'], *((x, at / FPS) for at, x in enumerate(PER_FRAME))]),
     ),
 }

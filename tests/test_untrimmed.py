@@ -123,6 +123,7 @@ def test_an_observation_runs_through_its_media_and_an_instant_is_widened(folder)
         ('a.eaf', eaf(media='lost.mp4'), 'lost.mp4 is not in'),
         ('a.eaf', eaf({('a', ''): []}), 'holds no annotation'),
         ('a.eaf', eaf({('a', ''): [(20, 30, 'wave')]}), 'ends after 11.9.* seconds'),
+        ('my take.csv', 'start_s,end_s,label\n?,2,wave\n3,4,wave', 'line 2 has .* under start_s'),
         ('my take.txt', '\n'.join(PER_FRAME * 3), '120 frames, but its file of labels has'),
     ],
 )

@@ -36,9 +36,9 @@ class Row(NamedTuple):
         return self.cells[0].startswith(('# ', '\x1a'))
 
 
-def rows_of(text: str) -> list[Row]:
+def rows_of(text: str, delimiter: str | None = None) -> list[Row]:
     """Split text into stripped cells; comments, empty rows and a total go."""
-    delimiter = delimiter_of(text)
+    delimiter = delimiter or delimiter_of(text)
     check_items(text.count(delimiter) + ROW * max(text.count('\n'), text.count('\r')))
     rows = split_cells(io.StringIO(text, newline=''), delimiter)
     kept = [row for row in rows if any(row.cells) and not row.is_comment]

@@ -1,5 +1,6 @@
 """Annotation files that are no list of files: a tool's, or one that is named as its recording."""
 
+import contextlib
 import re
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -15,7 +16,7 @@ from mmossar.formats.annotations.rows import Annotations, read_annotations
 from mmossar.formats.annotations.tools import boris, elan, label_studio
 from mmossar.formats.annotations.tools.marks import as_table
 from mmossar.formats.discovery import readers
-from mmossar.formats.reader import Columns, Hints, explained
+from mmossar.formats.reader import Columns, Hints, Reader, explained
 from mmossar.formats.safe.bounded import MALFORMED
 from mmossar.formats.sources import File, walk
 from mmossar.formats.table import Row, column, rows_of
@@ -41,13 +42,18 @@ def find_companions(source: Path, finder: Finder, hints: Hints) -> dict[File, Re
                 read = file.size and _format(file, finder, hints.columns or {})
             except MALFORMED:  # Its reader, if it has one, will say why.
                 continue
-            is_text = file.name.lower().endswith(TEXT)
-            if read and not (is_text and any(reader.takes(file) for reader in every)):
+            if read and not _holds_poses(file, every):
                 if file.size > MAX_BYTES:
                     raise InputError(f'it is over {MAX_BYTES >> 20} MB. Export it in parts.')
                 found[file] = read
     finder.annotations |= {Path(file.path) for file in found}
     return found
+
+
+def _holds_poses(file: File, every: Sequence[Reader]) -> bool:
+    with contextlib.suppress(*MALFORMED):
+        return file.name.lower().endswith(TEXT) and any(reader.takes(file) for reader in every)
+    return False
 
 
 def _format(file: File, finder: Finder, columns: Columns) -> Read | None:
@@ -59,12 +65,9 @@ def _format(file: File, finder: Finder, columns: Columns) -> Read | None:
     if suffix == '.json' and (titled or not file.folders[1:]):
         tool = label_studio if label_studio.takes(file.head()) else None
     elif suffix in TEXT:
-        head = file.head()[:HEAD]
-        head = head.rpartition('\n')[0] if len(head) == HEAD else head
-        if (
-            len(re.findall(r'\d[\d.:]*', head)) > WIDEST * (head.count('\n') + 1)
-            and '{' not in head
-        ):
+        lines = file.head()[:HEAD].splitlines()
+        head = '\n'.join(lines[:-1] if file.size > HEAD and lines[1:] else lines)
+        if '{' not in head and len(re.findall(r'\d[\d.:]*', head)) > WIDEST * len(lines):
             return None
         tool = next((tool for tool in (boris, label_studio, elan) if tool.takes(head)), None)
         if not tool:
@@ -108,5 +111,7 @@ def _has_bounds(rows: list[Row]) -> bool:
         return False
     if table.titles:
         return 'start' in map(bound_of, table.titles)
-    pairs = ([row.cells[at : at + 2] for row in table.rows] for at in (0, 1))
-    return table.file == 3 and any(rises(*zip(*own)) for own in pairs)
+    rising = [
+        sum(rises([row.cells[at]], [row.cells[at + 1]]) for row in table.rows) for at in (0, 1)
+    ]
+    return table.file == 3 and 2 * max(rising) > len(table.rows)

@@ -25,7 +25,7 @@ def takes(file: File, head: str) -> bool:
     if file.name.lower().endswith('.npy'):
         with file.open() as stream:
             return len(array_header(stream, file.size).shape) == 1
-    labels = _columns(head.rpartition('\n')[0] or head)[1]
+    labels = _columns(head)[1]
     changes = sum(one != other for one, other in itertools.pairwise(labels))
     return len(labels) >= max(FEWEST, 2 * changes) and bool(head.strip())
 
@@ -50,32 +50,28 @@ def read(file: File, name: str, columns: Columns) -> Annotations:
 def _columns(text: str) -> tuple[list[float] | None, list[str], str]:
     """The edges of the frames unless they are just counted, their labels, and the edges' unit."""
     rows = rows_of(text)
-    titled = (row for row in rows[:PREAMBLE] if _is_header(row.cells))
-    header = next(titled, Row(0, []))
+    header = next((row for row in rows[:PREAMBLE] if _is_header(row.cells)), Row(0, []))
     body = [row for row in rows if row.line > header.line and row.cells != header.cells]
-    numbered = body and sum(map(_is_numbered, body)) > len(body) / 2 and len(header.cells) != 1
-    if not numbered:
+    label = column(header.cells, TITLES['label']) if header.cells else 1
+    time = next((at for at, title in enumerate(header.cells) if unit_of(title)), int(label == 0))
+    values = [value_of(cell(row, time)) if row.cells[1:] else None for row in body]
+    if 2 * values.count(None) >= len(values):
         check_items(lines := len(text.splitlines()))
         found = {row.line: row.cells[0] for row in split_cells(io.StringIO(text, None), '\t')}
         labels = [found.get(line + 1, '') for line in range(header.line, lines)]
         return None, [] if re.search(r'[,;]|\d\.\d*[1-9]', ''.join(labels)) else labels, 'frames'
-    body = [row for row in body if value_of(row.cells[0]) is not None]
-    values = np.array([value_of(row.cells[0]) for row in body])
-    steps, label = np.diff(values), column(header.cells, TITLES['label']) or 1
-    widest = max(len(row.cells) for row in body)
-    if not len(steps) or steps.min() <= 0 or widest > (MAX_COLUMNS if header.cells else 2):
+    while values[-1] is None:  # a closing note
+        values.pop()
+    times, labels = np.array(values, float), [cell(row, label) for row in body[: len(values)]]
+    steps, widest = np.diff(times), max(len(row.cells) for row in body)
+    if not (len(steps) and (steps > 0).all() and widest <= (MAX_COLUMNS if header.cells else 2)):
         return None, [], 'frames'
-    unit = unit_of(cell(header, 0)) or ('seconds' if (values % 1).any() else 'frames')
-    step, labels = np.median(steps), [cell(row, label) for row in body]
-    if unit == 'frames' and values[0] <= 1 == steps.max():
+    unit = unit_of(cell(header, time)) or ('seconds' if (times % 1).any() else 'frames')
+    if unit == 'frames' and times[0] <= 1 == steps.max():
         return None, labels, unit
-    edges = np.append(values, values[-1] + step) * SECONDS.get(unit, 1)
-    return edges.tolist(), labels if steps.max() < 4 * step else [], unit
+    edges = np.append(times, times[-1] + np.median(steps)) * SECONDS.get(unit, 1)
+    return edges.tolist(), labels if steps.max() < 4 * np.median(steps) else [], unit
 
 
 def _is_header(cells: list[str]) -> bool:
     return column(cells, TITLES['label']) is not None and not any(map(value_of, cells))
-
-
-def _is_numbered(row: Row) -> bool:
-    return len(row.cells) > 1 and value_of(row.cells[0]) is not None

@@ -79,15 +79,18 @@ def find_table(rows: list[Row], columns: Columns, exists: Exists) -> Table | Non
 
 def table_of(rows: list[Row], recording: str) -> Table | None:
     """The table of some intervals with no column of files, to which one is added at the end."""
-    bounded = (at for at, row in enumerate(rows[:PREAMBLE]) if sum(map(is_bound, row.cells)) > 1)
-    if (start := next(bounded, None)) is None:
-        return None
-    titles = rows[start - 1].cells if start and _known(rows[start - 1].cells, {}) else []
+    top = list(enumerate(rows[:PREAMBLE]))
+    start = next((at + 1 for at, row in top if _known(row.cells, {}) > 1), 0)
+    titles = rows[start - 1].cells if start else []
     body = [row for row in rows[start:] if row.cells != titles and len(_filled(row)) > 1]
-    width = max(len(titles), *(len(row.cells) for row in body))
+    if not body:
+        return None
+    width = 1 + max(
+        at for row in (*body, Row(0, titles)) for at, text in enumerate(row.cells) if text
+    )
 
     def padded(cells: list[str], last: str) -> list[str]:
-        return [*cells, *[''] * (width - len(cells)), last]
+        return [*(cells + [''] * width)[:width], last]
 
     body = [Row(row.line, padded(row.cells, recording)) for row in body]
     return Table(titles and padded(titles, 'file'), body, width, [recording])

@@ -43,7 +43,7 @@ class _Observation(NamedTuple):
 
 
 class _Lengths(msgspec.Struct):
-    length: dict[str, float] = {}
+    length: dict[str, Any] = {}
 
 
 class _Saved(msgspec.Struct, rename=dict(offset='time offset')):
@@ -82,7 +82,9 @@ def _project(file: File) -> dict[_Observation, list[_Event]]:
     observations = {}
     for name, saved in project.observations.items():
         media = tuple(saved.file.get('1', ()) if isinstance(saved.file, dict) else ())
-        lengths = tuple(filter(None, map(saved.media_info.length.get, media)))
+        lengths = tuple(
+            filter(None, (value_of(str(saved.media_info.length.get(at))) for at in media))
+        )
         rows = msgspec.convert([row[:4] for row in saved.events], list[tuple[float, str, str, str]])
         observations[_Observation(name, media, lengths, saved.offset or 0)] = [
             _Event(*row, 'state' if row[2] in states else 'point') for row in sorted(rows)
@@ -92,7 +94,9 @@ def _project(file: File) -> dict[_Observation, list[_Event]]:
 
 def _export(file: File) -> dict[_Observation, list[_Event]]:
     """Before version 8, tabular events have the observation's facts above their header."""
-    rows = rows_of(file.text())
+    # Unquoted cells hold bars and semicolons, so the header tells the separator.
+    separator = re.search(r'(?i)\bbehavior\W?([,;\t|])', text := file.text())
+    rows = rows_of(text, separator[1] if separator else None)
     keys = ([*map(folded, row.cells)] for row in rows)
     start = next((at for at, own in enumerate(keys) if {'behavior', 'subject'} <= {*own}), None)
     if start is None:

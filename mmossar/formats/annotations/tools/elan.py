@@ -15,7 +15,9 @@ from mmossar.formats.table import PREAMBLE, Row, cell, column, rows_of
 from mmossar.utils.errors import InputError
 
 TITLE = 'ELAN'
-TIME_TITLE = re.compile(r'(begin time|end time|duration) ?- ?(hh|ss|msec|pal|ntsc)', re.IGNORECASE)
+TIME_TITLE = re.compile(
+    r'(begin.?time|end.?time|duration)[- _]+(hh|ss|msec|pal|ntsc)', re.IGNORECASE
+)
 # A time as hours, as seconds and as milliseconds, which is the order of their columns.
 TIMES = (r'\d+:\d\d:\d\d[.,]\d+', 1), (r'\d+([.,]\d+)?', 1), (r'\d+', 0.001)
 MEDIA_LINE = re.compile(r'#(.*) -- offset: (-?\d+)')
@@ -25,13 +27,18 @@ FILE_LINE = re.compile(r'#?(.*\.eaf)', re.IGNORECASE)
 def takes(head: str) -> bool:
     """Whether text has ELAN's titles, or its times beside the name of a document or of media."""
     rows = rows_of(head)[:PREAMBLE]
-    if header := next((row.cells for row in rows if TIME_TITLE.match(row.cells[0])), None):
-        return None in (column(header, TITLES['file']), column(header, TITLES['label']))
+    if header := _header(rows):
+        is_list = column(header.cells, TITLES['file']) is not None and '.eaf' not in head.lower()
+        return not is_list
     return bool(re.search(r'(?i)\.eaf\b| -- offset: ', head) and find_times(rows))
 
 
 def read(file: File) -> Iterator[Mark]:
     return _document(file) if file.name.lower().endswith('.eaf') else _text(file)
+
+
+def _header(rows: list[Row]) -> Row | None:
+    return next((row for row in rows[:PREAMBLE] if any(map(TIME_TITLE.match, row.cells))), None)
 
 
 def _stem(name: str) -> str:
@@ -72,7 +79,7 @@ class _Builder(ElementTree.TreeBuilder):
 def _text(file: File) -> Iterator[Mark]:
     """Lines of one cell name the document or the media of the rows below them."""
     rows = rows_of(file.text())
-    header = next((row for row in rows[:PREAMBLE] if TIME_TITLE.match(row.cells[0])), None)
+    header = _header(rows)
     body = [row for row in rows if any(row.cells[1:]) and row.line > (header.line if header else 0)]
     marks = defaultdict(list)
     for mark in _by_column(header.cells, body) if header else _by_row(body):
@@ -99,7 +106,7 @@ def _text(file: File) -> Iterator[Mark]:
 
 
 def _by_column(titles: list[str], rows: list[Row]) -> Iterator[Mark]:
-    """Each tier has a column, after those of the times."""
+    """Each tier has a column."""
     times = [at for at, title in enumerate(titles) if TIME_TITLE.match(title)]
     roles = {str(bound_of(titles[at])): at for at in times[::-1] if unit_of(titles[at])}
     if 'start' not in roles or not roles.keys() & {'stop', 'duration'}:
@@ -107,7 +114,7 @@ def _by_column(titles: list[str], rows: list[Row]) -> Iterator[Mark]:
     if 'stop' in roles:
         roles.pop('duration', None)
     for row, (start, stop) in zip(rows, read_bounds(rows, titles, roles)[0]):
-        for at in range(times[-1] + 1, len(titles)):
+        for at in sorted({*range(len(titles))} - {*times}):
             if (label := cell(row, at)) and not FILE_LINE.fullmatch(label):
                 yield Mark((), start, stop or 0, label, tier=titles[at], line=row.line)
 

@@ -125,7 +125,7 @@ def _marks(value: dict[str, Any], rate: float | None) -> Iterator[Mark]:
     kind = next((kind for kind in KINDS if kind in value), None)
     if kind is None or not value.keys() & {'ranges', 'start'}:
         return
-    label = '+'.join(msgspec.convert(value[kind], list[str]))
+    label = '+'.join(map(str.strip, msgspec.convert(value[kind], list[str])))
     for own in msgspec.convert(value.get('ranges', [value]), list[_Range]):
         start, stop = (value_of(str(bound)) for bound in (own.start, own.end))
         if start is None or stop is None:
