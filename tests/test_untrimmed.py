@@ -175,6 +175,9 @@ def test_a_column_of_labels_cuts_a_table_only_where_the_pose_jumps(tmp_path):
         return write_text(tmp_path / 'a.csv', table([['frame', 'action', *TITLES], *rows]))
 
     assert spans(write(POSES)) == [ACTIONS]
+    listed = write_text(tmp_path / 'list.txt', 'file,label,start,stop\na.csv,bow,20,60')
+    assert read_labelled(listed, 'coco17')[0][0].poses.shape[1] == 40
+    listed.unlink()
 
     jumping = POSES + [[[80 * len(label)]] for label in PER_FRAME]
     recordings, clips, _ = read_annotated(write(jumping), 'coco17')

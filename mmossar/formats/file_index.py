@@ -83,10 +83,11 @@ class FileIndex:
 
     def _annotated(self, entry: Entry) -> Iterator[Clip | Recording]:
         bounded = any(map(str, entry.intervals))
-        whole = self.hints.whole and bounded
-        hints = replace(self.hints, columns=dict(entry.columns), several=len(self) > 1, whole=whole)
+        hints = replace(
+            self.hints, columns=dict(entry.columns), several=len(self) > 1, whole=bounded
+        )
         taken = find_files([entry.path], hints).taken
-        if whole:
+        if bounded and self.hints.whole:
             yield from list(self._each(entry, taken, self._whole))
             return
         if bounded:

@@ -223,7 +223,8 @@ def _read_labelled(
         raise InputError(
             f'{where} has no labels. Put the clips in a folder for each class, or '
             'list them in a CSV file with the columns file, label and group. If a column of '
-            'a table has them, give --columns label=TITLE.'
+            'a table has them, give --columns label=TITLE. Annotations of untrimmed recordings '
+            'go in the same folder.'
         )
     for clip in clips:
         clip.skip = clip.skip or ('it has no label' if clip.label is None else None)

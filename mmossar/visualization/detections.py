@@ -15,6 +15,7 @@ from mmossar.visualization.html import render
 
 ROW = 20  # typical events across the page
 SHOWN = 60  # rows
+HUES = COLORS[:4] + COLORS[5:]  # Grey is for unknown actions.
 
 
 def detections_page(result: Result, model: Model) -> str:
@@ -33,7 +34,7 @@ def detections_page(result: Result, model: Model) -> str:
         rows=[rows[at] for at in sorted(worst)],
         count=len(rows),
         width=width,
-        colors=dict(zip(model.labels, itertools.cycle(COLORS))),
+        colors=dict(zip(model.labels, itertools.cycle(HUES))),
     )
 
 
