@@ -82,7 +82,7 @@ def _is_unfinished(recording: Recording) -> bool:
 
 def _gaps(recording: Recording) -> list[float]:
     """The frames from the end of the intervals so far to the start of each later one."""
-    gaps, end = [], None
+    gaps, end = list[float](), None
     for at in sorted(recording.intervals or (), key=lambda at: at.start):
         gaps += [] if end is None else [at.start - end]
         end = max(end or 0, at.stop or 0)

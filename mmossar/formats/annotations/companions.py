@@ -74,7 +74,7 @@ def _format(file: File, finder: Finder, columns: Columns) -> Read | None:
             return _of_one_recording(file, head, finder, columns)
     else:
         tool = PROJECTS.get(suffix)
-    return tool and partial(_exported, tool, file, finder, columns)
+    return partial(_exported, tool, file, finder, columns) if tool else None
 
 
 def _exported(tool: ModuleType, file: File, finder: Finder, columns: Columns) -> Annotations:

@@ -43,8 +43,8 @@ class Finder:
             return {self.folder / name}
         key = _key(name.removeprefix('./'))
         keys = [key, key.rpartition('/')[2]] if MEDIA.search(name.lower()) else [key]
-        found = (known.get(key, ()) for key in keys for known in self._paths[0])
-        found = itertools.chain(found, self._videos(name, keys))
+        poses = (known.get(key, ()) for key in keys for known in self._paths[0])
+        found = itertools.chain(poses, self._videos(name, keys))
         paths = ({self.folder / path for path in own} - {Path(str(table))} for own in found)
         return next(filter(None, (own - self.annotations for own in paths)), set())
 

@@ -40,11 +40,9 @@ def read(file: File, name: str, columns: Columns) -> Annotations:
     if not texts:
         raise InputError('its frames or times do not rise evenly. Give each frame a line.')
     labels = list(map(plain_values(texts).get, texts))
-    count, edges = (None, edges) if edges else (len(texts), range(len(texts) + 1))
-    rows = [
-        Annotation(0, name, at._replace(in_seconds=unit in SECONDS)) for at in runs(labels, edges)
-    ]
-    return Annotations(rows, {}, unit, (), columns, count)
+    found = runs(labels, edges or range(len(texts) + 1))
+    rows = [Annotation(0, name, at._replace(in_seconds=unit in SECONDS)) for at in found]
+    return Annotations(rows, {}, unit, (), columns, None if edges else len(texts))
 
 
 def _columns(text: str) -> tuple[list[float] | None, list[str], str]:

@@ -103,7 +103,7 @@ def _export(file: File) -> dict[_Observation, list[_Event]]:
         raise InputError('it has no columns Subject and Behavior. Export the aggregated events.')
     titles = [*map(folded, rows[start].cells)]
     above = {folded(row.cells[0]): cell(row, 1) for row in rows[:start]}
-    observations = defaultdict(list)
+    observations: dict[_Observation, list[_Event]] = defaultdict(list)
     for row in rows[start + 1 :]:
         if row.cells == rows[start].cells or not any(row.cells[1:]):
             continue
