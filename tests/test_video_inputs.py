@@ -20,6 +20,8 @@ from videofiles import Written, as_pixels, reading_pixels, write_poses_video
 
 import mmossar
 from mmossar.cli import main
+from mmossar.engine.recordings import cut_recordings
+from mmossar.engine.training_data import validate_training_data
 from mmossar.formats import Recording, frames, read_frames, read_inputs, read_labelled
 from mmossar.formats.inputs import read_takes
 from mmossar.formats.video.camera import Seen, steady
@@ -130,6 +132,18 @@ def test_the_commands_take_videos(tmp_path, capsys):
     assert answer('discover', 'model', 'data')[0]['names'] == ['data/jump/1.mov', 'data/jump/2.mov']
     assert answer('evaluate', 'model', 'data')
     assert Written.frames == 36
+
+
+def test_fit_and_adapt_take_the_paths_of_videos(tmp_path):
+    paths = [video(tmp_path / f'{posture}.mov', posture) for posture in range(2)]
+    coco = mmossar.Layout.of('coco17')
+
+    whole = validate_training_data(paths, ['wave', 'bow'], None, coco, None).clips
+    cut = cut_recordings(paths, [[(2, 7, 'wave')], [(0, 4, 'bow')]], None, None, coco).clips
+
+    assert_allclose(whole[1].poses[0], act(1, 12), atol=1e-3)
+    assert_allclose(cut[0].poses[0], act(0, 12)[2:7], atol=1e-3)
+    assert {clip.fps for clip in whole + cut} == {25}
 
 
 def test_memory_does_not_grow_with_a_videos_length(tmp_path, monkeypatch):
@@ -358,14 +372,15 @@ def test_poses_are_drawn_on_a_blank_picture_in_real_time(suffix):
     assert left < 340 < 510 < right
 
 
-def test_a_camera_is_drawn_on(camera):
+def test_the_command_reports_a_cameras_events_and_draws_on_its_frames(camera, capsys):
     camera.frames = people((act(1, 1) - 300) / 30 + [8, 9]) * 2000
+    make_model(window=16).save('model')
+    words = 'detect model rtsp://ann:secret@localhost/a --seconds 0.2 --json --render out.mp4'
 
-    with mmossar.PoseEstimation(seconds=0.2):
-        (event,) = mmossar.render(make_model(window=16), 'camera', 'out.mp4')
+    assert main(words.split()) == 0
 
-    drawn, _ = pictures('out.mp4')
-    assert (event.name, event.label, event.stop) == ('camera', 'bow', len(drawn))
+    (event,), (drawn, _) = json.loads(capsys.readouterr().out), pictures('out.mp4')
+    assert (event['name'], event['label'], event['stop']) == ('camera', 'bow', len(drawn))
     assert shows(drawn[10], camera.frames[0][0, :, :2], COLORS[1])
 
 
@@ -373,14 +388,18 @@ def test_a_camera_is_drawn_on(camera):
     ('source', 'out', 'cause'),
     [
         ('a.mov', './a.mov', 'that is read'),
-        ('a.mov', 'a.txt', r'\.webm'),
+        ('a.mov', 'a.txt', '.webm'),
+        ('a.mov b.mov', 'a.mp4', 'several'),
         ('.', 'a.mp4', 'several'),
     ],
 )
-def test_a_rendering_that_cannot_be_made_is_refused_before_any_work(source, out, cause, tmp_path):
+def test_a_rendering_that_cannot_be_made_is_refused_before_any_work(
+    source, out, cause, tmp_path, refused
+):
     for name in 'a.mov', 'b.mov':
         video(tmp_path / name)
 
-    with pytest.raises(InputError, match=cause):
-        mmossar.render(make_model(), source, out)
+    make_model().save('model')
+
+    assert cause in refused('detect', 'model', *source.split(), '--render', out)
     assert Written.frames == 0

@@ -10,8 +10,7 @@ from mmossar.engine.recordings import _intervals, _is_timed
 from mmossar.engine.training_data import as_list, one_each, set_rates
 from mmossar.evaluation.detections import evaluate_recordings
 from mmossar.evaluation.predictions import evaluate_predictions
-from mmossar.formats import Clip, Recording, read_annotated, read_labelled, read_recordings
-from mmossar.poses.arrays import as_recording
+from mmossar.formats import Clip, Recording, read_annotated, read_labelled
 from mmossar.poses.clips import to_recording
 from mmossar.poses.intervals import in_frames
 from mmossar.runtime import Model, Prediction, load
@@ -109,15 +108,7 @@ def _annotated(given: list, labels: list, inputs: Inputs, fps: Any) -> Iterator[
         )
     for index, (source, label, rate) in enumerate(zip(given, labels, rates)):
         rate = None if rate is None else check_positive('fps', rate)
-        if isinstance(source, str | os.PathLike):
-            read = read_recordings([Path(source)], inputs.stated, inputs.columns)
-            recording, *others = (to_recording(pieces, rate) for pieces in read)
-            if others:
-                raise InputError(f'{source} holds {len(others) + 1:,} recordings. Give one.')
-        elif isinstance(source, Clip | Recording):
-            recording = to_recording(source, rate)
-        else:
-            recording = to_recording(as_recording(source, inputs.stated, str(index)), rate)
+        recording = to_recording(inputs.whole(source, str(index)), rate)
         yield replace(recording, intervals=in_frames(recording, _intervals(label, recording)))
 
 

@@ -51,7 +51,7 @@ def fit(
     """Train, calibrate and export a model that names these classes and rejects other actions.
 
     Args:
-        clips: Arrays [T, V, C] or [M, T, V, C], of any lengths.
+        clips: Arrays [T, V, C] or [M, T, V, C] of any lengths, or paths of pose files or videos.
         labels: A string or a number for each clip. For an untrimmed recording, a list of
             (start, stop, label) in frames or of ``Interval`` objects, and the rest is background;
             or a label for each frame, with None for the background.

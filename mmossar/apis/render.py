@@ -164,7 +164,7 @@ def _blank(tracks: _Tracks) -> Iterator[tuple]:
 
 def _video(recording: Any) -> File | None:
     """The video or the camera that a recording is, if it is one."""
-    files = candidates(recording) if isinstance(recording, str | os.PathLike) else []
+    files = candidates(Path(recording)) if isinstance(recording, str | os.PathLike) else []
     only_videos = files and all(map(is_video, files))
     if only_videos and files[1:]:
         raise InputError(ONE)

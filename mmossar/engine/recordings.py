@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mmossar.engine.training_data import as_label, as_list, flat_if_pixels
-from mmossar.poses.arrays import as_recording
 from mmossar.poses.clip import Clip
 from mmossar.poses.clips import pieces_of, to_clips
 from mmossar.poses.intervals import Interval, cut, track_key
 from mmossar.poses.recording import Recording
+from mmossar.runtime import inputs
 from mmossar.skeleton import Layout
 from mmossar.utils.checks import check_positive
 from mmossar.utils.errors import InputError
@@ -63,8 +63,7 @@ def cut_recordings(given: Any, labels: Any, groups: Any, fps: Any, layout: Layou
             )
     clips, names, untrimmed = [], [], []
     for index, (source, label, group, rate) in enumerate(zip(given, *columns.values())):
-        if not isinstance(source, Clip | Recording):
-            source = as_recording(source, layout, str(index))
+        source = inputs.Inputs(layout).whole(source, str(index))
         if group is not None:
             group = str(as_label(group, f'The group of {source.name}'))
         (whole,) = pieces_of(source)

@@ -12,12 +12,10 @@ import numpy as np
 
 from mmossar.datasets.store import describe_skipped
 from mmossar.poses.actors import MIN_CONFIDENCE
-from mmossar.poses.arrays import as_recording
 from mmossar.poses.clip import MAX_PEOPLE, Clip, check_layout
 from mmossar.poses.clips import to_clips
 from mmossar.poses.origin import all_centred
 from mmossar.poses.people import require_body
-from mmossar.poses.recording import Recording
 from mmossar.poses.summary import describe_poses, summary_text
 from mmossar.poses.vertical import uprightness, with_vertical
 from mmossar.runtime.inputs import Inputs
@@ -151,10 +149,8 @@ def with_negatives(data: TrainingData, negatives: Any) -> TrainingData:
 
 
 def _clips(arrays: Sequence[Any], layout: Layout) -> list[Clip]:
-    sources = (
-        each if isinstance(each, Clip | Recording) else as_recording(each, layout, str(index))
-        for index, each in enumerate(arrays)
-    )
+    inputs = Inputs(layout)
+    sources = (inputs.whole(each, str(index)) for index, each in enumerate(arrays))
     return [require_body(to_clips(source, layout, people=MAX_PEOPLE)[0]) for source in sources]
 
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from mmossar.formats import read_inputs
+from mmossar.formats import read_inputs, read_recordings
 from mmossar.formats.inputs import read_takes
 from mmossar.formats.layouts import as_layout
 from mmossar.formats.reader import Columns
@@ -26,7 +26,7 @@ from mmossar.poses.arrays import (
     unflatten,
 )
 from mmossar.poses.clip import MAX_PEOPLE, NO_FRAMES, Clip
-from mmossar.poses.clips import check_order, in_layout, pieces_of, to_clips
+from mmossar.poses.clips import check_order, in_layout, pieces_of, to_clips, to_recording
 from mmossar.poses.fractions import Pixels
 from mmossar.poses.landmarks import PARTS
 from mmossar.poses.outliers import drop_outliers
@@ -72,6 +72,17 @@ class Inputs:
             for index, item in run:
                 is_read = isinstance(item, Clip | Recording)
                 yield item if is_read else as_recording(item, self.stated, str(index)), self.stated
+
+    def whole(self, given: Any, name: str) -> Clip | Recording:
+        """A path or an array as one recording, in its own layout. A clip or recording stays."""
+        if isinstance(given, Clip | Recording):
+            return given
+        if not _is_path(given):
+            return as_recording(given, self.stated, name)
+        first, *others = map(to_recording, read_recordings(Path(given), self.stated, self.columns))
+        if others:
+            raise InputError(f'{given} holds {len(others) + 1:,} recordings. Give one.')
+        return first
 
     def pieces(self, recording: Any, frames: int) -> Iterator[Recording]:
         """Yield a recording in cleaned pieces of the target layout, whose frames go on counting.

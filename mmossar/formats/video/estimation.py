@@ -201,4 +201,4 @@ def _is_whole(path: Path) -> bool:
 @functools.lru_cache(maxsize=4096)
 def _digest(file: File) -> str:
     with file.open() as stream:
-        return hashlib.file_digest(stream, 'sha256').hexdigest()  # type: ignore[arg-type]
+        return hashlib.file_digest(stream, 'sha256').hexdigest()  # type: ignore[call-overload]

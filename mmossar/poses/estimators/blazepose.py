@@ -90,7 +90,7 @@ class Network:
         back = np.stack(
             [right * 2 / size, -region.up * 2 / size, region.centre - right + region.up]
         )
-        crop = image.transform((size, size), pillow.AFFINE, back.T.ravel(), pillow.BILINEAR)
+        crop = image.transform((size, size), pillow.AFFINE, [*back.T.flat], pillow.BILINEAR)
         pixels = np.asarray(crop, np.float32)[None] * ((1 - self.black) / 255) + self.black
         self.net.set_tensor(self.input['index'], pixels)
         self.net.invoke()
@@ -134,7 +134,7 @@ class BlazePose(PoseEstimator):
                 people.append(person._replace(step=person.region.centre - centre))
             else:
                 side = max(min(5 * before.region.radius, max(image.size)), SMALLEST_VIEW)
-                views.append(Region.upright(*centre, side))
+                views.append(Region(centre, np.array([0, -side / 2])))
         rounds = _views(*image.size)
         if not self.frames:
             views = [rounds[0], *(view for view in rounds if view is not rounds[0])]

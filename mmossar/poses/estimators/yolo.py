@@ -86,7 +86,7 @@ class YOLO(PoseEstimator):
         canvas, corner = pillow.new('RGB', whole.tolist(), GREY), (whole - size) // 2
         canvas.paste(image.resize(size.tolist(), pillow.BILINEAR), corner.tolist())
         kind = np.float16 if 'float16' in self.input.type else np.float32
-        pixels = np.asarray(canvas, kind).transpose(2, 0, 1)[None] / 255
+        pixels = (np.asarray(canvas) / np.float32(255)).astype(kind).transpose(2, 0, 1)[None]
         return pixels.repeat(batch if isinstance(batch, int) else 1, 0), size / own, corner
 
     def _best(self, output: np.ndarray) -> np.ndarray:
