@@ -23,6 +23,7 @@ from mmengine import Config
 from pages import PAGES, ROOT, blocks, commands, script
 from posefiles import by_frame, write_mmpose
 from rawfiles import motion, write_dataset
+from videofiles import reading_pixels, write_poses_video
 
 import mmossar
 from mmossar.benchmark.grid import read_grid
@@ -46,10 +47,11 @@ PLACEHOLDERS = dict(
 ) | {'clips/': 'poses/', '~/Downloads/Skeleton': 'raw/utd'}
 DATA_SETS = {'utd', 'msr'}
 ALWAYS_RUN = {'adapt', 'discover', 'enroll', 'evaluate', 'export', 'fit', 'list', 'predict'}
-ALWAYS_RUN |= {'prepare'}
+ALWAYS_RUN |= {'detect', 'poses', 'prepare'}
 FITTED = []  # A slow command that several pages give is run once.
 # These need a finished benchmark and an official checkpoint, so only their imports are run.
 NOT_AT_HAND = "Results('DIR')", "torch.load('joint.pt'"
+NO_DEVICE = re.compile(r'camera(:|$)|yolo.*\.onnx')  # These commands are only parsed.
 NOT_CODE = {'', 'js', 'json', 'text', '{eval-rst}', '{toctree}'}
 OTHER_PROGRAMS = {'.', 'awk', 'cd', 'cp', 'git', 'grep', 'mkdir', 'tensorboard'}
 OTHER_PROGRAMS |= {'mypy', 'pytest', 'ruff', 'sphinx-build'}
@@ -105,6 +107,10 @@ def write_poses(path, clip):
     write_mmpose(Path(path), by_frame(np.insert(clip, 2, 1, axis=-1)[None]))
 
 
+def write_film(path, clip):
+    write_poses_video(Path(path), np.insert(clip, 2, 1, axis=-1)[:, None])
+
+
 @pytest.fixture(scope='module')
 def template(tmp_path_factory):
     """The files that the examples name."""
@@ -112,6 +118,8 @@ def template(tmp_path_factory):
     with chdir(folder), shortened():
         for (name, label, clip), subject in zip(own['mine'], own['subjects']):
             write_poses(f'poses/{label}/{subject}/{name}.json', clip[0])
+            write_film(f'videos/{label}/{subject}/{name}.mp4', clip[0])
+        write_film('long.mp4', own['recording'][:40])
         for place, clips in dict(new_site=own['unlabelled'], salutes=acted([3], 2, 3)).items():
             for name, clip in enumerate(clips):
                 write_poses(f'{place}/{name}.json', clip)
@@ -139,7 +147,7 @@ def reader(template, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(template, tmp_path / 'reader', symlinks=True))
     for folder in Path.cwd(), ROOT / 'examples':
         monkeypatch.syspath_prepend(folder)
-    with shortened(), ExitStack() as stack:
+    with shortened(), reading_pixels(), ExitStack() as stack:
         for registry in MODELS, *KINDS.values():
             registry.import_from_location()
             stack.enter_context(mock.patch.dict(registry.module_dict))
@@ -203,7 +211,7 @@ def grid(name, *options):
 def check_mmossar(words):
     """Resolve what the command names, and run it if the reader's folder has what it needs."""
     args = build_parser().parse_args(words)
-    runs = words[0] in ALWAYS_RUN
+    runs = words[0] in ALWAYS_RUN and not any(map(NO_DEVICE.match, words))
     trained = re.findall(r'work_dirs/(\w+)/final\.pth', ' '.join(words))
     if 'config' in args:
         cfg = override(read(args.config), pairs(args.cfg_options))

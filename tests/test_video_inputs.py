@@ -12,9 +12,10 @@ import zipfile
 import av
 import numpy as np
 import pytest
+from annotationfiles import ACTIONS, FILES, FPS, FRAMES
 from numpy.testing import assert_allclose
 from PIL import ImageColor
-from posefiles import write_mmpose
+from posefiles import write_mmpose, write_text
 from postures import act, make_model
 from videofiles import Written, as_pixels, reading_pixels, write_poses_video
 
@@ -22,7 +23,15 @@ import mmossar
 from mmossar.cli import main
 from mmossar.engine.recordings import cut_recordings
 from mmossar.engine.training_data import validate_training_data
-from mmossar.formats import Recording, frames, read_frames, read_inputs, read_labelled
+from mmossar.formats import (
+    Recording,
+    frames,
+    read_annotated,
+    read_frames,
+    read_inputs,
+    read_labelled,
+    read_recordings,
+)
 from mmossar.formats.inputs import read_takes
 from mmossar.formats.video.camera import Seen, steady
 from mmossar.formats.video.encode import KINDS
@@ -97,6 +106,19 @@ def test_a_table_cuts_the_video_that_it_names(name, tmp_path):
     (clip,), _ = read_labelled('data')
 
     assert_allclose(clip.poses[0], act(0, 12)[2:5], atol=1e-3)
+
+
+@pytest.mark.parametrize('kind', sorted(FILES.keys() - {'Label Studio time series'}))
+def test_each_kind_of_annotation_finds_its_video(kind, tmp_path):
+    name, text = FILES[kind]
+    write_text(tmp_path / 'data' / name, text)
+    write_poses_video(tmp_path / 'data/my take.mp4', people(act(0, FRAMES)), fps=FPS)
+
+    (recording,) = read_annotated('data')[0]
+    (pieces,) = map(list, read_recordings('data', 'coco17'))
+
+    assert [at[:3] for at in recording.intervals] == ACTIONS
+    assert len(recording.frames) == len(pieces[0].frames) == FRAMES
 
 
 def test_pose_files_are_read_in_place_of_the_videos_beside_them(tmp_path):
@@ -389,7 +411,7 @@ def test_the_command_reports_a_cameras_events_and_draws_on_its_frames(camera, ca
     [
         ('a.mov', './a.mov', 'that is read'),
         ('a.mov', 'a.txt', '.webm'),
-        ('a.mov b.mov', 'a.mp4', 'several'),
+        ('a.mov b.mov', 'a.mp4', 'one recording'),
         ('.', 'a.mp4', 'several'),
     ],
 )

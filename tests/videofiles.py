@@ -26,13 +26,22 @@ def number_of(image):
 
 
 def write_video(
-    path, frames, codec='libx264', times=None, rotation=0, flips=(), aspect=1, muxer=None, **options
+    path,
+    frames,
+    codec='libx264',
+    times=None,
+    rotation=0,
+    flips=(),
+    aspect=1,
+    muxer=None,
+    fps=25,
+    **options,
 ):
-    """Write these images, or this many numbered ones, at ``times`` in 25ths of a second."""
+    """Write these images, or this many numbered ones, at ``times`` in frames."""
     frames = [numbered(i) for i in range(frames)] if isinstance(frames, int) else frames
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(str(path), 'w', container_options=muxer or {}) as container:
-        stream = container.add_stream(codec, 25, options={'threads': '1', **options})
+        stream = container.add_stream(codec, fps, options={'threads': '1', **options})
         stream.height, stream.width = frames[0].shape[:2]
         stream.pix_fmt = 'rgb24' if codec == 'png' else 'yuv444p' if stream.width % 2 else 'yuv420p'
         if aspect != 1:
@@ -41,7 +50,7 @@ def write_video(
             stream.set_display_rotation(rotation, **dict.fromkeys(flips, True))
         for time, pixels in zip(range(len(frames)) if times is None else times, frames):
             frame = av.VideoFrame.from_ndarray(pixels)
-            frame.pts, frame.time_base = int(time), Fraction(1, 25)
+            frame.pts, frame.time_base = int(time), Fraction(1, fps)
             container.mux(stream.encode(frame))
         container.mux(stream.encode())
     return path

@@ -38,7 +38,7 @@ class Encoder:
             self.stream.pix_fmt, self.stream.codec_context.time_base = self.pixel_format, TICK
             self.stream.codec_context.colorspace = BT601
         if self.pixel_format == 'pal8':
-            few = image.convert('P', dither=Image.Dither.NONE)
+            few = image.quantize(method=Image.Quantize.FASTOCTREE)
             colors = np.resize(np.array(few.getpalette(), np.uint8), (256, 3))
             pixels = np.asarray(few), np.insert(colors, 0, 255, axis=1)
             frame = self.av.VideoFrame.from_ndarray(pixels, 'pal8')
