@@ -80,6 +80,14 @@ def test_blazepose_finds_each_drawn_figure_once(size, figures, weights):
             assert_allclose(nose_left_wrist_right_ankle, expected, atol=0.08)
 
 
+def test_blazepose_brightens_a_dark_frame(weights):
+    lit = drawn((320, 240), (100, 30, 180))
+
+    bright, dark = (blazepose.BlazePose(weights)(x) for x in (lit, lit.point(lambda v: v // 16)))
+
+    assert_allclose(dark[..., :2], bright[..., :2], atol=8)
+
+
 def test_a_video_needs_no_setting_and_no_network(weights, tmp_path, monkeypatch):
     frames = [np.asarray(drawn((320, 240), (100 + 8 * t, 30, 180))) for t in range(6)]
     video = write_video(tmp_path / 'a.mp4', frames)

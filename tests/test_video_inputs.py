@@ -168,6 +168,15 @@ def test_fit_and_adapt_take_the_paths_of_videos(tmp_path):
     assert {clip.fps for clip in whole + cut} == {25}
 
 
+def test_detect_says_so_if_a_video_shows_nobody(tmp_path, capsys):
+    make_model().save('model')
+    write_poses_video(tmp_path / 'a.mov', [[]] * 3)
+
+    assert main(['detect', 'model', 'a.mov', '--render', 'out.mp4']) == 0
+
+    assert 'found nobody in a.mov' in capsys.readouterr().err and len(pictures('out.mp4')[0]) == 3
+
+
 def test_memory_does_not_grow_with_a_videos_length(tmp_path, monkeypatch):
     monkeypatch.setattr(frames, 'PIECE', 32)
     peaks = []

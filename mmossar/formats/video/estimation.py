@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 import numpy as np
 
-from mmossar.formats.frames import pieces
+from mmossar.formats.frames import Frame, pieces
 from mmossar.formats.reader import progress
 from mmossar.formats.readers.estimated import Estimated, Header, Line
 from mmossar.formats.sources import Camera, File, walk
@@ -153,6 +153,14 @@ class VideoReader(Estimated):
 
     def lines(self, file: File) -> Iterator[bytes]:
         return self.estimation.lines(file)
+
+    def frames(self, file: File) -> Iterator[Frame]:
+        found = False
+        for frame in super().frames(file):
+            found = found or bool(frame.ids)
+            yield frame
+        if not found:
+            warnings.warn(f'The pose estimator found nobody in {file}.', stacklevel=2)
 
     def read(self, file: File) -> Iterator[Recording]:
         if not isinstance(file, Camera):

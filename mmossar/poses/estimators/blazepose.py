@@ -43,6 +43,7 @@ MARGIN = 1.25  # of a region around the body
 SMALLEST_VIEW = 280  # pixels; the detector misses people in an enlarged, blurred picture
 DOUBTFUL, SURE = 0.4, 0.9  # a detection of DOUBTFUL * min_score counts if the landmarks are SURE
 SAME = 0.15  # of a region's half side; faces or trunks that are closer are one person's
+LIT, MAX_GAIN = 160, 10  # a darker crop is brightened until its brightest parts are LIT
 SEARCH_EVERY = 3  # frames, while somebody is in view
 
 
@@ -91,8 +92,10 @@ class Network:
             [right * 2 / size, -region.up * 2 / size, region.centre - right + region.up]
         )
         crop = image.transform((size, size), pillow.AFFINE, [*back.T.flat], pillow.BILINEAR)
-        pixels = np.asarray(crop, np.float32)[None] * ((1 - self.black) / 255) + self.black
-        self.net.set_tensor(self.input['index'], pixels)
+        pixels = np.asarray(crop, np.float32)[None]
+        bright = np.percentile(pixels[0, ::4, ::4], 99)
+        pixels = (pixels * float(np.clip(LIT / (bright + 1), 1, MAX_GAIN))).clip(max=255)
+        self.net.set_tensor(self.input['index'], pixels * ((1 - self.black) / 255) + self.black)
         self.net.invoke()
         return *(self.net.get_tensor(index)[0] for index in self.outputs), back
 
@@ -155,6 +158,7 @@ class BlazePose(PoseEstimator):
         points = boxes[likely].reshape(-1, 6, 2) + ANCHORS[likely, None]  # a face, then keypoints
         faces = np.concatenate([points[:, 0], boxes[likely, 2:4]], 1)
         for index in suppress(faces, scores[likely], 0.3, self.max_people):
+            is_weak = scores[likely[index]] < self.min_score
             face, _, hips, top = points[index, :4] @ back[:2] + back[2]
             if any(
                 math.dist(face, other.pose[0, :2]) < SAME * other.region.radius for other in known
@@ -163,9 +167,10 @@ class BlazePose(PoseEstimator):
             # The detector's region is rough, so the landmarks' own is tried too.
             rough = self._person(image, Region(hips, MARGIN * (top - hips)))
             person = max(self._person(image, rough.region), rough, key=lambda each: each.presence)
-            needed = self.min_score if scores[likely[index]] >= self.min_score else SURE
-            if person.presence >= max(needed, self.min_score):
+            if person.presence >= max(SURE * is_weak, self.min_score):
                 yield person
+            elif is_weak:  # The others are weaker, and clutter gives many.
+                return
 
     def _person(self, image: 'Image', region: Region) -> Person:
         values, presence, back = self.landmarks(image, region)
