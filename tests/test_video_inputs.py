@@ -242,6 +242,15 @@ def test_events_that_are_read_after_the_block_have_its_settings(tmp_path, cache)
     assert Written.frames == 12 and not cache.exists()
 
 
+def test_a_store_of_videos_is_prepared_anew_for_other_settings(tmp_path):
+    video(tmp_path / 'data/wave/a.mov')
+
+    for shift in 0, 50:
+        assert main(f'prepare data --out store --estimator-options shift={shift}'.split()) == 0
+
+        assert_allclose(poses_of('store'), act(0, 12) + np.array([shift, 0]), atol=1e-2)
+
+
 def test_half_a_video_is_neither_kept_nor_used(tmp_path, cache, monkeypatch):
     monkeypatch.setattr(frames, 'PIECE', 4)
     path = video(tmp_path / 'a.mov')
@@ -275,7 +284,7 @@ def camera(monkeypatch):
     class Capture:
         frames, opened, released = people(act(1, 1)) * 2000, (), False
 
-        def __init__(self, device):
+        def __init__(self, device, backend):
             Capture.opened, self.rest = (*Capture.opened, device), iter(self.frames)
 
         def isOpened(self):
@@ -293,7 +302,9 @@ def camera(monkeypatch):
             Capture.released = True
 
     monkeypatch.setitem(
-        sys.modules, 'cv2', types.SimpleNamespace(VideoCapture=Capture, CAP_PROP_FPS=5)
+        sys.modules,
+        'cv2',
+        types.SimpleNamespace(VideoCapture=Capture, CAP_PROP_FPS=5, CAP_ANY=0, CAP_FFMPEG=1900),
     )
     return Capture
 
@@ -333,14 +344,24 @@ def test_ctrl_c_ends_a_cameras_recording_and_a_second_one_keeps_the_first(camera
     assert 'earlier recording' in refused('poses', 'camera', '--out', 'out')
 
 
-@pytest.mark.parametrize(('count', 'cause'), [(0, 'cannot be opened'), (3, 'gives no more frames')])
-def test_a_camera_that_fails_is_named_without_its_password(count, cause, camera, refused):
-    camera.frames = camera.frames[:count]
+@pytest.mark.parametrize(
+    ('shown', 'cause'), [([], 'cannot be opened'), ([None], 'gives no frames')]
+)
+def test_a_camera_that_fails_is_named_without_its_password(shown, cause, camera, refused):
+    camera.frames = shown
     make_model().save('model')
 
     message = refused('predict', 'model', 'rtsp://ann:secret@localhost/a', '--timeline')
 
     assert f'camera {cause}' in message and 'secret' not in message
+
+
+def test_what_a_camera_showed_before_it_was_lost_is_kept(camera, capsys):
+    camera.frames = camera.frames[:3]
+
+    assert main(['poses', 'camera', '--out', 'out']) == 0
+
+    assert 'gave no more frames' in capsys.readouterr().err and len(poses_of('out'))
 
 
 def test_frames_that_were_dropped_are_interpolated_but_a_long_stall_is_not():

@@ -16,6 +16,7 @@ from mmossar.formats.discovery import Found, find_files
 from mmossar.formats.reader import Hints, PoseReader, explained
 from mmossar.formats.reading import read_files, sources_of
 from mmossar.formats.sources import File, walk
+from mmossar.formats.video.estimation import PoseEstimation, is_video
 from mmossar.poses.clip import Clip
 from mmossar.poses.clips import Source, to_clips, to_recording
 from mmossar.poses.intervals import Interval, in_frames
@@ -50,6 +51,10 @@ class FileIndex:
     def keys(self) -> list[str]:
         """For each item, a hash that changes with its files, their labels and the hints."""
         context = ascii((Path.cwd() if self.relative else None, self.hints))
+        if any(
+            is_video(str(item.path if isinstance(item, Entry) else item)) for item in self.items
+        ):
+            context += PoseEstimation.current().identity()
         facts = (
             (item, sorted(walk(item.path)) if isinstance(item, Entry) else self.folders.get(item))
             for item in self.items

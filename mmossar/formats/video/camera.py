@@ -4,6 +4,7 @@ import math
 import signal
 import threading
 import time
+import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from queue import Empty, SimpleQueue
@@ -38,7 +39,9 @@ def watching(camera: Camera, seconds: float | None) -> Iterator[tuple[float, Ite
     Frames that come while the caller is busy are dropped, so that it never falls behind.
     """
     opencv, pillow = optional('cv2', 'pose'), optional('PIL.Image', 'pose')
-    capture = opencv.VideoCapture(camera.device)
+    # OpenCV's other back ends would print an address, with its password.
+    backend = opencv.CAP_ANY if isinstance(camera.device, int) else opencv.CAP_FFMPEG
+    capture = opencv.VideoCapture(camera.device, backend)
     if not capture.isOpened():
         raise InputError(
             f'{camera} cannot be opened. Check that it is connected, that no other program has '
@@ -62,8 +65,10 @@ def watching(camera: Camera, seconds: float | None) -> Iterator[tuple[float, Ite
                 yield frame[0] - start, pillow.fromarray(frame[1][..., ::-1])
                 if frame[0] - start >= (seconds or math.inf):
                     return
-        if not stop.is_set():
-            raise InputError(f'{camera} gives no more frames. Check its connection.')
+        if start is None:
+            raise InputError(f'{camera} gives no frames. Check its connection.')
+        if not stop.is_set():  # An error would lose what was recorded.
+            warnings.warn(f'{camera} gave no more frames. Check its connection.', stacklevel=2)
 
     grabber = threading.Thread(target=grab, daemon=True)
     grabber.start()

@@ -95,7 +95,8 @@ class PoseEstimation:
             return self._of_camera(file)
         if not self.cache:
             return self._of_video(file)
-        path = cache_folder() / 'poses' / f'{self._key(file)}.jsonl'
+        key = hashlib.sha256(f'{_digest(file)}{self.identity()}'.encode()).hexdigest()
+        path = cache_folder() / 'poses' / f'{key}.jsonl'
         if path.is_file() and _is_whole(path):
             return Estimated().lines(*walk(path))
         try:
@@ -105,15 +106,15 @@ class PoseEstimation:
             return self._of_video(file)
         return _kept(self._of_video(file), path)
 
-    def _key(self, file: File) -> str:
+    def identity(self) -> str:
+        """All that a video's poses depend on, but for the video."""
         options = dict(self.options)
         if weights := options.get('weights'):
             # A large ONNX model keeps its tensors in a second file.
             paths = filter(Path.exists, [weights, Path(f'{weights}.data')])
             options['weights'] = sorted(_digest(each) for path in paths for each in walk(path))
         parts = [(p.__name__, getattr(p, 'version', 1)) for p in (self.estimator, self.tracker)]
-        facts = _digest(file), parts, sorted(options.items())
-        return hashlib.sha256(ascii(facts).encode()).hexdigest()
+        return ascii((parts, sorted(options.items())))
 
     def _of_video(self, file: File) -> Iterator[bytes]:
         optional('av', 'pose')
