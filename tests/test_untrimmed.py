@@ -22,6 +22,7 @@ from postures import write_clips
 
 from mmossar.formats import Recording, read_annotated, read_labelled
 from mmossar.poses.clips import to_recording
+from mmossar.poses.intervals import Interval, without_unlabelled
 from mmossar.skeleton import Layout
 from mmossar.utils.errors import InputError
 
@@ -229,6 +230,21 @@ def test_a_file_of_background_has_no_interval_and_an_early_end_is_told(folder):
 
     assert (len(early.intervals), quiet.intervals, quiet.warnings) == (3, [], ())
     assert 'end before its middle' in early.warnings[0]
+
+
+def test_an_interval_with_no_label_blanks_its_own_track_but_no_action():
+    intervals = [Interval(0, 3, 'wave', track=0), Interval(2, 5, track=0), Interval(7, 8)]
+    recording = Recording('a', np.stack([POSES[:8]] * 2), slotted=True, intervals=intervals)
+
+    kept = without_unlabelled(recording)
+
+    assert kept.intervals == intervals[:1]
+    assert np.argwhere(np.isnan(kept.keypoints[..., 0, 0])).tolist() == [
+        [0, 3],
+        [0, 4],
+        [0, 7],
+        [1, 7],
+    ]
 
 
 def test_pieces_are_joined_by_track():

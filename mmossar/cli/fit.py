@@ -1,15 +1,10 @@
 """Turn your labelled clips or annotated recordings into a calibrated model."""
 
 from argparse import ArgumentParser, Namespace
-from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from mmossar.cli._options import add_options, add_reading, add_untrimmed, check_out, pairs
 from mmossar.utils.errors import InputError
-
-if TYPE_CHECKING:
-    from mmossar.formats import Recording
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -33,10 +28,11 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    from mmossar.formats import read_annotated, read_inputs, read_labelled
+    from mmossar.formats import Recording, read_annotated, read_inputs, read_labelled
+    from mmossar.poses.intervals import without_unlabelled
 
     check_out(args.out)
-    hints, recordings = dict(fps=args.fps, columns=args.columns), list['Recording']()
+    hints, recordings = dict(fps=args.fps, columns=args.columns), list[Recording]()
     if args.trimmed:
         clips, layout = read_labelled(args.data, args.layout, **hints)
     else:
@@ -44,7 +40,7 @@ def run(args: Namespace) -> None:
         recordings, clips, layout = found
     if not recordings:
         _check_not_wrapped(Path(args.data), clips)
-    recordings = [_without_unlabelled(each) for each in recordings]
+    recordings = list(map(without_unlabelled, recordings))
     negatives = args.negatives and list(read_inputs(args.negatives, layout, **hints))
 
     from mmossar.apis.fit import fit
@@ -63,20 +59,6 @@ def run(args: Namespace) -> None:
     )
     model.save(args.out)
     print(f'Saved {args.out}')
-
-
-def _without_unlabelled(recording: 'Recording') -> 'Recording':
-    """Cut out the intervals that have no label, which are neither a class nor background."""
-    import numpy as np
-
-    intervals = recording.intervals or ()
-    if not (unlabelled := [at for at in intervals if at.label is None]):
-        return recording
-    keypoints = recording.keypoints.astype(np.result_type(recording.keypoints, np.float32))
-    for at in unlabelled:
-        keypoints[:, slice(*np.searchsorted(recording.frames, at[:2]))] = np.nan
-    labelled = [at for at in intervals if at.label is not None]
-    return replace(recording, keypoints=keypoints, intervals=labelled)
 
 
 def _check_not_wrapped(data: Path, clips: list) -> None:

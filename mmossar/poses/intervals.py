@@ -87,6 +87,21 @@ def in_frames(recording: Recording, intervals: Sequence[Interval]) -> list[Inter
     return sorted(found, key=lambda at: at[:2])
 
 
+def without_unlabelled(recording: Recording) -> Recording:
+    """Blank what lies only in intervals with no label, which is neither a class nor background."""
+    intervals = recording.intervals or ()
+    labelled = [at for at in intervals if at.label is not None]
+    if len(labelled) == len(intervals):
+        return recording
+    ids = list(map(track_key, recording.track_ids or range(len(recording.keypoints))))
+    blank = np.zeros(recording.keypoints.shape[:2], bool)
+    for at in (*intervals, *labelled):
+        rows = [at.track is None or track in track_keys(at.track) for track in ids]
+        blank[rows, slice(*np.searchsorted(recording.frames, at[:2]))] = at.label is None
+    keypoints = np.where(blank[..., None, None], np.float32('nan'), recording.keypoints)
+    return replace(recording, keypoints=keypoints, intervals=labelled)
+
+
 def runs(labels: Iterable[Any], edges: Sequence[float], track: Any = None) -> list[Interval]:
     """An interval for each run of one label but None. Label ``k`` lasts to ``edges[k + 1]``.
 
