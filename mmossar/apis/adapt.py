@@ -13,6 +13,7 @@ from mmengine import Config
 from mmossar.datasets.dataset import Dataset
 from mmossar.datasets.store import MemoryStore
 from mmossar.deploy.package import package
+from mmossar.deploy.segmenter import with_segmenter
 from mmossar.engine.config import fragment, override, shipped
 from mmossar.engine.ensemble import Ensemble
 from mmossar.engine.fit_report import describe_adapted
@@ -105,6 +106,9 @@ def adapt(
     )
     adapted = package(ensemble, manifest, sites.target)
     adapted.templates = _templates(adapted, sites, classes.where(scores >= threshold, -1).tolist())
+    if model.segmenter:  # It has not seen the site, so it only cuts there.
+        settings = dict(model.manifest['segmenter'], odds=None, false_alarms=None)
+        adapted = with_segmenter(adapted, model.segmenter.graph, settings)
     say(describe_adapted(adapted.manifest))
     return adapted
 

@@ -6,15 +6,18 @@ from typing import Any
 
 from mmengine import Config
 
+from mmossar.deploy.detection import add_segmenter
 from mmossar.deploy.package import package
 from mmossar.engine.checks import has_custom_parts
 from mmossar.engine.config import override
 from mmossar.engine.crossfit import cross_fit
+from mmossar.engine.event_threshold import check_false_alarms
 from mmossar.engine.fit_report import describe_folds, describe_report, make_report
 from mmossar.engine.folds import Folds, make_folds
 from mmossar.engine.mirroring import sided_classes
 from mmossar.engine.recipe import FRAMES, recipe
 from mmossar.engine.recordings import cut_recordings
+from mmossar.engine.segmenting import Footage, segmenter_recipe, split_options
 from mmossar.engine.training_data import TrainingData, validate_training_data, with_negatives
 from mmossar.formats.layouts import LayoutLike, as_layout
 from mmossar.poses.clip import MAX_PEOPLE
@@ -41,6 +44,7 @@ def fit(
     fps: Any = None,
     mirror: bool = False,
     negatives: Any = None,
+    false_alarms: float | None = None,
     method: str | None = None,
     backbone: str | None = None,
     schedule: str | None = None,
@@ -62,6 +66,7 @@ def fit(
         fps: Frames a second, one number or one for each clip, where a clip does not state it.
         mirror: Let each class accept its mirror image too, unless that is another class.
         negatives: Clips of what is none of the actions, as ``predict`` takes them.
+        false_alarms: The most known events that ``detect`` should find in a minute of background.
         method, backbone, schedule: Fragments, by name or path, instead of the default recipe's.
         people: How many people the model watches. By default two if a class shows two, else one.
         options: Overrides of the config, as in ``{'train_cfg.min_steps': 2000}``.
@@ -72,7 +77,7 @@ def fit(
     check_int_range('seed', seed, 0, 2**32 - 1)
     if people is not None:
         check_int_range('people', people, 1, MAX_PEOPLE)
-    clips, labels, groups, layout, fps, _ = cut_recordings(
+    clips, labels, groups, layout, fps, untrimmed = cut_recordings(
         clips, labels, groups, fps, replace(as_layout(layout), in_pixels=True)
     )
     data = validate_training_data(clips, labels, groups, layout, people and int(people), fps)
@@ -87,7 +92,11 @@ def fit(
     poses = [clip.poses for clip in data.clips]
     first = dict(origin=dict(type='KeepOrigin'), proportions=fit_proportions(poses, data.layout))
     cfg.transforms = {**first, **cfg.transforms}
-    cfg = _for_classes(override(cfg, options or {}), data)
+    cfg = _for_classes(override(cfg, split_options(options or {})[0]), data)
+    segmenter = segmenter_recipe(options or {}, data, bool(untrimmed))
+    footage = Footage.gather(data, untrimmed) if segmenter else None
+    if false_alarms is not None:
+        check_false_alarms(false_alarms, footage)
     if has_custom_parts(cfg):
         _check_exportable(data, folds, cfg)
     ensemble, held_out = cross_fit(data, folds, cfg, seed, verbose)
@@ -106,6 +115,8 @@ def fit(
         manifest['sided'] = sided_classes(ensemble, poses, data.classes, threshold)
     model = package(ensemble, manifest, poses)
     model.templates = make_templates(model.layout, model.people, poses, data.classes)
+    if footage:
+        model = add_segmenter(model, footage, segmenter, false_alarms, seed, verbose)
     say(describe_report(model.manifest))
     return model
 

@@ -11,6 +11,7 @@ from mmossar.deploy.clip_graph import CAPTURED, ClipGraph
 from mmossar.deploy.exporter import quietly, set_weights
 from mmossar.deploy.graph import build_graph, stored_clip_graph
 from mmossar.deploy.parity import check_graph
+from mmossar.deploy.segmenter import with_segmenter
 from mmossar.engine.ensemble import Ensemble
 from mmossar.runtime import Model
 from mmossar.runtime.manifest import checked
@@ -42,6 +43,8 @@ def package(
             unmirrored = build_graph(graph, parts.features, dict(manifest, sided=None))
         with quietly():
             check_graph(unmirrored, ensemble, model.layout, clips)
+        if parent and parent.segmenter:
+            return with_segmenter(model, parent.segmenter.graph, parent.manifest['segmenter'])
         return model
 
     graph = (parent and stored_clip_graph(parent)) or parts.assemble()

@@ -29,10 +29,12 @@ class Untrimmed(NamedTuple):
     Attributes:
         clip: Every frame that shows them, with the recording's group as ``subject``.
         spans: The start, the stop and the label of each action, in the frames of ``clip.poses``.
+        names: Those of the clips that are cut from it.
     """
 
     clip: Clip
     spans: list[tuple[int, int, Any]]
+    names: list[str]
 
 
 class Inputs(NamedTuple):
@@ -138,4 +140,5 @@ def _tracks(recording: Recording, intervals: Sequence[Interval]) -> Iterator[Unt
         before = np.append(0, clip.present.cumsum())
         frames = [(part.frames[0], part.frames[-1] + 1) for (part,) in cut([recording], own)]
         bounds = before.take(np.array(frames, int), mode='clip').tolist()
-        yield Untrimmed(clip, [(a, b, at.label) for (a, b), at in zip(bounds, own) if a < b])
+        spans = [(a, b, at.label) for (a, b), at in zip(bounds, own) if a < b]
+        yield Untrimmed(clip, spans, [recording.name + str(at) for at in own])

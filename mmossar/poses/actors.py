@@ -87,6 +87,22 @@ def choose_actors(pieces: Iterable[Recording]) -> Actors:
     return Actors(slots, sampled, dropped)
 
 
+def at_times(poses: np.ndarray, times: np.ndarray) -> np.ndarray:
+    """Interpolate poses [M, T, V, C] at fractional frames [...], into [M, ..., V, C].
+
+    A time past either end is that end. A joint that is missing on either side is the nearer one's.
+    """
+    times = np.clip(times, 0, poses.shape[1] - 1)
+    before = times.astype(int)
+    fraction = (times - before).astype(poses.dtype)[..., None, None]
+    first, second = poses[:, before], poses[:, np.ceil(times).astype(int)]
+    between = first + fraction * (second - first)
+    if first.all() and second.all():
+        return between
+    both = first.any(-1, keepdims=True) & second.any(-1, keepdims=True)
+    return np.where(both, between, np.where(fraction < 0.5, first, second))
+
+
 def sampling_step(frames: np.ndarray) -> int:
     """The usual step between rising frame numbers. It takes three frames to show one."""
     if len(frames) < 3 or frames[-1] - frames[0] < len(frames):
@@ -113,9 +129,5 @@ def interpolate(name: str, actors: Actors, step: int) -> Actors:
     check_size(name, len(poses), counts.sum(), *poses.shape[2:])
     before = np.repeat(np.arange(len(frames)), counts)
     elapsed = np.arange(len(before)) - (np.cumsum(counts) - counts)[before]
-    fraction = (elapsed / gaps[before]).astype(poses.dtype)[:, None, None]
-    first, second = poses[:, before], poses[:, before + (elapsed > 0)]
-    both = first.any(-1, keepdims=True) & second.any(-1, keepdims=True)
-    nearer = np.where(fraction < 0.5, first, second)
-    filled = np.where(both, first + fraction * (second - first), nearer)
+    filled = at_times(poses, before + elapsed / gaps[before])
     return Actors(filled, frames[before] + elapsed, dropped)

@@ -49,7 +49,7 @@ class GraphOutput(NamedTuple):
     features: np.ndarray
 
 
-class Graph:
+class Session:
     """An inference session. ``threads`` defaults to ``OMP_NUM_THREADS``, or else every core."""
 
     def __init__(self, graph: bytes, threads: int | None = None) -> None:
@@ -66,27 +66,39 @@ class Graph:
         options.log_severity_level = 4  # Failures come back as exceptions.
         # Idle threads that spin would take the cores of a pose estimator beside us.
         options.add_session_config_entry('session.force_spinning_stop', '1')
-        self._graph, self._options = graph, options
+        self.graph, self._options = graph, options
         self._session: onnxruntime.InferenceSession | None = None
         _GRAPHS.add(self)
-        if set(OUTPUTS) - {output.name for output in self.session.get_outputs()} == {'known'}:
-            raise Unsupported(
-                'the graph has no threshold, and gives scores alone. '
-                'Export it again with --threshold, or train with `mmossar fit`.'
-            )
 
     @property
     def session(self) -> onnxruntime.InferenceSession:
         """This process's own session. A forked child opens another on first use."""
         if self._session is None:
             self._session = onnxruntime.InferenceSession(
-                self._graph,
+                self.graph,
                 self._options,
                 ['CPUExecutionProvider'],
                 enable_fallback=False,
                 read_config_from_model=False,
             )
         return self._session
+
+
+class Graph(Session):
+    """The session of a model's own graph."""
+
+    def __init__(self, graph: bytes, threads: int | None = None) -> None:
+        super().__init__(graph, threads)
+        if set(OUTPUTS) - {output.name for output in self.session.get_outputs()} == {'known'}:
+            raise Unsupported(
+                'the graph has no threshold, and gives scores alone. '
+                'Export it again with --threshold, or train with `mmossar fit`.'
+            )
+
+    def constant(self, name: str, joints: int, coords: int) -> bytes:
+        """An output that holds the bytes of a file."""
+        nobody = np.zeros((1, 1, 1, joints, coords), np.float32)
+        return self.session.run([name], {INPUT: nobody})[0].tobytes()
 
     @property
     def manifest(self) -> str:
@@ -120,7 +132,7 @@ def _abandon_inherited_sessions() -> None:
         libc.on_exit(libc._exit, None)
 
 
-_GRAPHS: weakref.WeakSet[Graph] = weakref.WeakSet()
+_GRAPHS: weakref.WeakSet[Session] = weakref.WeakSet()
 if hasattr(os, 'register_at_fork'):
     os.register_at_fork(after_in_child=_abandon_inherited_sessions)
 

@@ -32,6 +32,18 @@ class _Training(msgspec.Struct):
     held_out_scores: list[float] = []
 
 
+class _Segmenter(msgspec.Struct):
+    steps: Annotated[float, Meta(ge=8, le=256)]
+    lag: Annotated[int, Meta(ge=0, le=256)]
+    edge: Annotated[int, Meta(ge=0, le=8)]
+    context: Annotated[int, Meta(ge=0, le=4096)]
+    classes: Annotated[int, Meta(ge=1)]
+    still: list[int]
+    weight: Annotated[float, Meta(gt=0)]
+    odds: float | None
+    false_alarms: float | None
+
+
 class _Schema(msgspec.Struct):
     labels: Annotated[list[str | bool | int | float], Meta(min_length=1)]
     layout: dict[str, Any] | str
@@ -44,6 +56,7 @@ class _Schema(msgspec.Struct):
     upright: list[float] | None
     centred: bool | None
     sided: list[Annotated[int, Meta(ge=0)]] | None
+    segmenter: _Segmenter | None
     report: _Report | None
     training: _Training
 
@@ -67,7 +80,7 @@ def checked(fields: Mapping[str, Any]) -> Manifest:
             :meth:`Layout.of` takes), ``coords``, ``people``, ``window`` (a typical clip's frames),
             and optionally ``threshold``, ``accept``, ``fps``, ``upright`` and ``centred`` (how the
             training clips stood), ``sided`` (the classes that a model with ``mirror`` does not
-            mirror), ``report`` and ``training``.
+            mirror), ``segmenter``, ``report`` and ``training``.
     """
     return anonymised(validated(fields))
 
@@ -77,7 +90,7 @@ def validated(fields: Mapping[str, Any]) -> Manifest:
     optional = dict.fromkeys(
         ['version', 'threshold', 'accept', 'fps', 'upright', 'centred', 'sided', 'report']
     )
-    manifest = {**optional, 'training': {}, **fields, 'version': VERSION}
+    manifest = {**optional, 'segmenter': None, 'training': {}, **fields, 'version': VERSION}
     if 'layout' in fields:
         manifest['layout'] = Layout.of(fields['layout']).as_dict()
     manifest = json.loads(json.dumps(manifest, allow_nan=False, default=lambda x: x.tolist()))

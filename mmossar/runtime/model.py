@@ -23,11 +23,12 @@ from mmossar.runtime.clusters import Group, cluster
 from mmossar.runtime.detector import Detector
 from mmossar.runtime.event_clips import unknown_events
 from mmossar.runtime.explanations import NO_TEMPLATES, Explanation, explain
-from mmossar.runtime.graph import MAX_VALUES, UNREADABLE, Graph
+from mmossar.runtime.graph import MAX_VALUES, UNREADABLE, Graph, Session
 from mmossar.runtime.inputs import Inputs
 from mmossar.runtime.manifest import MAX_WINDOW, Unsupported, parse, validated
 from mmossar.runtime.motions import Body
 from mmossar.runtime.predictions import Event, Label, Prediction, Span
+from mmossar.runtime.segmenter import GRAPH
 from mmossar.runtime.stream import Stream
 from mmossar.runtime.templates import read_templates
 from mmossar.runtime.tiling import STEPS
@@ -91,6 +92,13 @@ class Model:
     @functools.cached_property
     def session(self) -> Graph:
         return Graph(self.graph, self.threads)
+
+    @functools.cached_property
+    def segmenter(self) -> Session | None:
+        """The network that cuts a recording for ``detect``, if the model has one."""
+        if not self.manifest['segmenter']:
+            return None
+        return Session(self.session.constant(GRAPH, len(self.layout.joints), self.coords), 1)
 
     def save(self, path: str | Path) -> None:
         """Write the model file. A file already there stays whole until the new one is."""
@@ -278,7 +286,10 @@ def load(path: str | Path, threads: int | None = None) -> Model:
             session = Graph(graph, threads)
             model = Model(parse(session.manifest), graph, b'', threads)
             model.session = session
-        model.predict([np.zeros((1, len(model.layout.joints), model.coords))])
+        shape = len(model.layout.joints), model.coords
+        model.predict([np.zeros((1, *shape))])
+        if model.segmenter:
+            list(model.detect(np.random.default_rng(0).random((1, *shape))))
         inner = parse(model.session.manifest)
         if (len(inner['labels']), inner['threshold']) != (len(model.labels), model.threshold):
             raise ValueError("its manifest's labels or threshold are not those of its graph")

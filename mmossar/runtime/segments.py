@@ -16,14 +16,16 @@ class Segment(NamedTuple):
     Attributes:
         idle: Whether it looks like background.
         open: Whether the next segment goes on with the same action, if it has the same label.
-        doubts: What to take off the score of each class that the segmenter knows.
+        busy: Whether activity goes on, so that an unknown event may.
+        beliefs: The segmenter's mean probability of each class that it knows.
     """
 
     start: int
     stop: int
     idle: bool = False
     open: bool = False
-    doubts: np.ndarray = np.zeros(0)
+    busy: bool = False
+    beliefs: np.ndarray = np.zeros(0)
 
 
 class Cutter(Protocol):

@@ -8,8 +8,10 @@ import numpy as np
 
 from mmossar.poses.actors import Actors, far_pose, interpolate
 from mmossar.poses.clip import Clip
+from mmossar.runtime.graph import Session
 from mmossar.runtime.manifest import Manifest
 from mmossar.runtime.predictions import Prediction, Span
+from mmossar.runtime.segmenter import Segmenter, log_odds
 from mmossar.runtime.segments import Cutter, Segment, moves
 from mmossar.runtime.tiling import Tiler
 from mmossar.skeleton import Layout
@@ -22,6 +24,9 @@ class Judge(Protocol):
 
     manifest: Manifest
     layout: Layout
+
+    @property
+    def segmenter(self) -> Session | None: ...
 
     def predict(self, clips: Any) -> list[Prediction]: ...
 
@@ -46,8 +51,14 @@ class Track:
         self, model: Judge, fps: float | None, pace: float | None = None, everything: bool = False
     ) -> None:
         self._model, self._fps, self._everything = model, fps, everything
-        self._pace = pace or (fps / model.manifest['fps'] if fps and model.manifest['fps'] else 1)
-        self.absence = max(ABSENCE * self._pace * model.manifest['window'], 2)
+        self._facts = facts = model.manifest
+        self._window = facts['window'] * (
+            pace or (fps / facts['fps'] if fps and facts['fps'] else 1)
+        )
+        self.absence = max(ABSENCE * self._window, 2)
+        # A held posture, or a class enrolled since, may look like background to the segmenter.
+        own = facts['segmenter'] or dict(classes=0, still=[])
+        self._quiet = {*own['still'], *range(own['classes'], len(facts['labels']))}
         self._cutter: Cutter | None = None
         self._pending: Verdict | None = None
 
@@ -79,10 +90,7 @@ class Track:
 
     def _append(self, frames: np.ndarray, poses: np.ndarray, reach: int) -> None:
         if not self.is_seen:
-            model = self._model
-            self._cutter = Tiler(
-                self._predict, self._pace * model.manifest['window'], model.manifest['threshold']
-            )
+            self._cutter = self._new_cutter()
             self._first, self._offset, self._last = int(frames[0]), 0, int(frames[0]) - 1
             self._poses = np.zeros((0, 0, *poses.shape[2:]), np.float32)
             far = far_pose(poses)  # float32 would blur it.
@@ -98,23 +106,50 @@ class Track:
             both = interpolate('recording', Actors(both, numbers), reach + 1).poses
         self._poses, self._last = both, int(frames[-1])
 
+    def _new_cutter(self) -> Cutter:
+        if graph := self._model.segmenter:
+            return Segmenter(graph, self._facts['segmenter'], self._window, self._facts['people'])
+        return Tiler(self._predict, self._window, self._facts['threshold'])
+
     def _advance(self, ended: bool) -> list[Verdict]:
         assert self._cutter
-        segments = self._cutter.advance(self._poses, self._offset, ended)
-        clips = [self._poses[:, s.start - self._offset : s.stop - self._offset] for s in segments]
-        answers, verdicts = self._predict(clips), []
-        for segment, poses, answer in zip(segments, clips, answers):
-            verdicts += self._joined(self._verdict(segment, poses, answer), segment.open)
+        segments, verdicts = self._cutter.advance(self._poses, self._offset, ended), []
+        clips = {
+            index: self._poses[:, each.start - self._offset : each.stop - self._offset]
+            for index, each in enumerate(segments)
+            if self._everything or self._may_hold(each)
+        }
+        answers = dict(zip(clips, self._predict(list(clips.values()))))
+        for index, segment in enumerate(segments):
+            if index in clips:
+                verdict = self._verdict(segment, clips[index], answers[index])
+                is_open = segment.open or (segment.busy and verdict.span.label is None)
+                verdicts += self._joined(verdict, is_open)
+            else:
+                verdicts += self._release()
         done = min(self._cutter.needed - self._offset, self._poses.shape[1] - 1)
         self._poses, self._offset = self._poses[:, done:], self._offset + done
         return verdicts
 
+    def _may_hold(self, segment: Segment) -> bool:
+        """Whether a segment can be an event."""
+        is_long = segment.stop - segment.start >= self._window / 2
+        return not segment.idle or (is_long and bool(self._quiet))
+
     def _predict(self, clips: list[np.ndarray]) -> list[Prediction]:
-        clips_ = [Clip('', poses, fps=self._fps) for poses in clips]
-        return self._model.predict(clips_) if clips else []
+        return self._model.predict([Clip('', x, fps=self._fps) for x in clips]) if clips else []
 
     def _verdict(self, segment: Segment, poses: np.ndarray, answer: Prediction) -> Verdict:
         span = Span.of(answer, '', self._first + segment.start, self._first + segment.stop)
+        index, own = self._facts['labels'].index(span.nearest), self._facts['segmenter']
+        if segment.idle:
+            is_event = span.label is not None and index in self._quiet and self._may_hold(segment)
+            return Verdict(span if is_event else replace(span, label=None), is_event)
+        if index < len(segment.beliefs) and own['odds'] is not None:
+            doubt = max(own['odds'] - float(log_odds(segment.beliefs[index])), 0)
+            score = span.score - own['weight'] * doubt
+            label = span.label if score >= self._facts['threshold'] else None
+            span = replace(span, label=label, score=score)
         return Verdict(span, span.label is not None or moves(poses))
 
     def _joined(self, verdict: Verdict, is_open: bool) -> list[Verdict]:

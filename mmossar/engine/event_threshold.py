@@ -1,0 +1,136 @@
+"""Calibrate how much the segmenter must believe an event, on what its members did not see.
+
+An event's score is its clip's, less ``weight`` for each unit by which the segmenter's log odds for
+the class fall short of ``odds``. So an event passes the model's threshold for every ``odds`` up to
+its *slack*: its own log odds, plus its clip's margin over the threshold in units of ``weight``.
+"""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+
+from mmossar.datasets.montage import Montage, Take
+from mmossar.engine.segmenting import Footage
+from mmossar.evaluation import events as metrics
+from mmossar.poses.clip import Clip
+from mmossar.runtime import Event, Model
+from mmossar.runtime.graph import Session
+from mmossar.runtime.segmenter import Segmenter, log_odds
+from mmossar.utils.checks import check_positive
+from mmossar.utils.errors import InputError
+
+MIN_HITS = 20
+SAMPLE = 100  # clips in a montage
+MAX_ODDS = 0.5  # where they come from clips that the segmenter has seen
+MIN_EXPECTED = 3  # false alarms that the asked rate must allow in the held-out background
+
+
+def check_false_alarms(rate: float, footage: Footage | None) -> float:
+    """Return how many false alarms the rate allows in the held-out background, if enough."""
+    check_positive('false_alarms', rate)
+    if not (footage and footage.is_untrimmed):
+        raise InputError(
+            'A rate of false alarms is calibrated on background, by the segmenter. Fit on '
+            'untrimmed recordings with their intervals, or leave the rate out.'
+        )
+    if not (fps := footage.data.facts['fps']):
+        raise InputError('False alarms a minute need the frame rate. Give it with --fps.')
+    minutes = metrics.background_minutes(
+        [
+            truth
+            for row, _ in enumerate(footage.sources)
+            for truth in _truths(row, footage.sources[row].take)
+        ],
+        {
+            str(row): (source.take.poses.shape[1], fps * source.pace)
+            for row, source in enumerate(footage.sources)
+            if source.is_untrimmed and footage.of[row] >= 0
+        },
+    )
+    if rate * minutes < MIN_EXPECTED:
+        other = (
+            f', or ask for {math.ceil(100 * MIN_EXPECTED / minutes) / 100:g} or more'
+            if minutes
+            else ''
+        )
+        raise InputError(
+            f'{minutes:.1f} minutes of background can be held out, too short to calibrate '
+            f'{rate:g} false alarms a minute. Record {MIN_EXPECTED / rate:.1f} minutes{other}.'
+        )
+    return rate * minutes
+
+
+def calibrate(
+    model: Model,
+    footage: Footage,
+    members: Sequence[bytes],
+    settings: Mapping[str, Any],
+    false_alarms: float | None,
+) -> dict[str, Any]:
+    """The ``weight`` and the ``odds``, for the model's acceptance rate or for ``false_alarms``.
+
+    Args:
+        members: Each member's own graph.
+    """
+    held_out = np.array(model.manifest['training']['held_out_scores'])
+    weight = float(np.ptp(np.quantile(held_out, [0.16, 0.84])) / 2) or 1.0
+    events, truths, odds = [], [], []
+    for member, graph in enumerate(members):
+        session = Session(graph, threads=1)
+        for row, take, pace in _held_out(footage, member):
+            cutter = Segmenter(session, settings, pace * model.window, model.people)
+            segments = [each for each in cutter.advance(take.poses, 0, True) if not each.idle]
+            fps = model.fps and model.fps * pace
+            clips = [Clip('', take.poses[:, each.start : each.stop], fps=fps) for each in segments]
+            truths += _truths(row, take)
+            for segment, answer in zip(segments, model.predict(clips)):
+                if answer.label is not None:
+                    label = model.labels.index(answer.label)
+                    events.append(Event(str(row), 0, *segment[:2], label, label, answer.score))
+                    odds.append(log_odds(segment.beliefs[label]))
+    margins = (np.array([event.score for event in events]) - model.threshold) / weight
+    if false_alarms is None:
+        rows = list(metrics.match(events, truths))
+        # The clip model has seen these people, so take the held-out score of the same rank.
+        ranks = (margins[rows].argsort().argsort() + 0.5) / max(len(rows), 1)
+        unseen = np.quantile(held_out[held_out >= model.threshold], ranks) - model.threshold
+        least = _for_acceptance(np.array(odds)[rows] + unseen / weight, model.accept)
+        least = least if least is None or footage.holds_out else min(least, MAX_ODDS)
+    else:
+        alarms = set(metrics.false_alarms(events, truths))
+        slack = (odds + margins)[[row for row, event in enumerate(events) if event in alarms]]
+        least = _for_false_alarms(slack, check_false_alarms(false_alarms, footage))
+    return dict(weight=weight, odds=least, false_alarms=false_alarms)
+
+
+def _for_acceptance(slack: np.ndarray, accept: float) -> float | None:
+    """A quantile of the Gaussian with the hits' quartiles. Their own tail is too thin to trust."""
+    if len(slack) < MIN_HITS:
+        return None
+    low, middle, high = np.quantile(slack, [0.25, 0.5, 0.75])
+    return float(middle + NormalDist().inv_cdf(1 - accept) * (high - low) / 1.349)
+
+
+def _for_false_alarms(slack: np.ndarray, expected: float) -> float | None:
+    """Pass one standard deviation fewer false alarms than ``expected``, as their count varies."""
+    allowed = int(expected - math.sqrt(expected))
+    return float(np.sort(slack)[-1 - allowed]) + 1e-3 if len(slack) > allowed else None
+
+
+def _held_out(footage: Footage, member: int) -> Iterator[tuple[int, Take, float]]:
+    """The recordings that a member did not see, and their pace. Failing those, a montage."""
+    sources, data, rng = footage.sources, footage.data, np.random.default_rng(0)
+    if footage.holds_out:
+        rows = (row for row in np.flatnonzero(footage.of == member) if sources[row].is_untrimmed)
+        yield from ((row, sources[row].take, sources[row].pace) for row in rows)
+    elif member == 0:
+        takes = [footage.in_steps(sources[row]) for row in rng.permutation(len(sources))[:SAMPLE]]
+        montage = Montage(takes, data.layout, len(data.labels), rng, fidgets=False, mirrors=False)
+        yield 0, montage.of_length(SAMPLE * footage.steps), footage.steps / data.window
+
+
+def _truths(row: int, take: Take) -> list[metrics.Truth]:
+    return [metrics.Truth(str(row), *span) for span in take.spans]
