@@ -54,7 +54,7 @@ def test_its_parameters_and_their_defaults_are_those_of_fit():
         {name: each.default for name, each in signature.parameters.items() if name not in others}
         for signature, others in (
             (inspect.signature(OpenSetClassifier), {'unknown_label'}),
-            (FIT, {'clips', 'labels', 'groups'}),
+            (FIT, {'clips', 'labels', 'groups', 'false_alarms'}),
         )
     )
 

@@ -19,6 +19,7 @@ def configure(parser: ArgumentParser) -> None:
     add('--accept', type=float, default=0.95, help='of known actions by new people (default: 0.95)')
     add('--mirror', action='store_true', help='let each class accept its mirror image too')
     add('--negatives', nargs='+', metavar='DATA', help='clips of what is none of the actions')
+    add('--false-alarms', type=float, metavar='PER_MINUTE', help='the most for `detect` to raise')
     add('--seed', type=int, default=0)
     add('--people', type=int, help='how many to watch (default: 2 if a class shows two, else 1)')
     for kind in 'method', 'backbone', 'schedule':
@@ -54,6 +55,7 @@ def run(args: Namespace) -> None:
         seed=args.seed,
         mirror=args.mirror,
         negatives=negatives,
+        false_alarms=args.false_alarms,
         options=pairs(args.cfg_options),
         **settings,
     )

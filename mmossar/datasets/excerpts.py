@@ -1,7 +1,6 @@
 """Random excerpts of recordings, as the segmenter's features with a label for each step."""
 
 from collections.abc import Sequence, Sized
-from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -20,15 +19,28 @@ PACE, TURN, STRETCH = 0.3, 0.15, 0.05  # how much an excerpt varies: log speed, 
 HURRIED, SLOW_CAMERA, HIDDEN, SHAKEN = 0.1, 0.15, 0.2, 0.3  # of the excerpts
 
 
+class Describer:
+    """Runs the graph from poses [N, M, T, V, C] to features [N, F, T], in any process."""
+
+    def __init__(self, graph: bytes) -> None:
+        self._graph = Session(graph, threads=1)
+
+    def __reduce__(self) -> tuple:
+        return Describer, (self._graph.graph,)
+
+    def __call__(self, poses: np.ndarray) -> np.ndarray:
+        return self._graph.session.run(None, {INPUT: poses})[0]
+
+
 class Excerpts:
     """Whatever clips are asked for, it draws as many excerpts from torch's random generator.
 
     A clip's first slot holds the features, and its second the labels: 0 for the background, and
-    one more than each class. The attributes are a store's.
+    one more than each class: the known ones, unknown actions, and fidgeting. The attributes are
+    a store's.
 
     Args:
         sources: Takes, each list with its share of a batch.
-        describer: The ONNX graph from poses to features.
         mirrored: For a model with ``mirror``, the label of each label's mirror image.
     """
 
@@ -38,7 +50,7 @@ class Excerpts:
         self,
         sources: Sequence[tuple[Sequence[Take], float]],
         layout: Layout,
-        describer: bytes,
+        describe: Describer,
         classes: int,
         frames: int,
         mirrored: np.ndarray | None = None,
@@ -48,21 +60,11 @@ class Excerpts:
         self._labels = np.concatenate([_cores(take) for take in takes])
         self._bounds = np.cumsum([0, *(sum(t.poses.shape[1] for t in each) for each, _ in sources)])
         self._shares = np.cumsum([share for _, share in sources])
-        self._skeleton, self._describer, self._mirrored = layout, describer, mirrored
+        self._skeleton, self._describe, self._mirrored = layout, describe, mirrored
         self._frames, self.layout = frames, Layout(['features'], [0])
         self.labels = list(range(classes)) * 256  # enough for any batch
         self.names = [f'excerpt {n}' for n in range(len(self.labels))]
         self.coords = self._describe(self._poses[None, :, :1]).shape[1]
-
-    @cached_property
-    def _graph(self) -> Session:
-        return Session(self._describer, threads=1)
-
-    def __getstate__(self) -> dict:
-        return {key: value for key, value in vars(self).items() if key != '_graph'}
-
-    def _describe(self, poses: np.ndarray) -> np.ndarray:
-        return self._graph.session.run(None, {INPUT: poses})[0]
 
     def gather(self, ids: Sized) -> np.ndarray:
         """Features and labels, [N, 2, T, 1, F]."""

@@ -2,7 +2,7 @@
 
 from mmengine import Config
 
-from mmossar.datasets.excerpts import EDGE, LAG
+from mmossar.datasets.excerpts import EDGE, LAG, Describer
 from mmossar.deploy.segmenter import SMOOTHING, SegmenterGraph, context, with_segmenter
 from mmossar.engine.event_threshold import calibrate
 from mmossar.engine.segmenting import Footage
@@ -19,7 +19,8 @@ def add_segmenter(
     verbose: bool,
 ) -> Model:
     writer = SegmenterGraph(model.layout, min(model.people, PAIR), footage.usual_bones)
-    members = footage.train(cfg, writer.describer(), model.manifest['sided'], seed, verbose)
+    describe = Describer(writer.describer())
+    members = footage.train(cfg, describe, model.manifest['sided'], seed, verbose)
     lengths, still = footage.classes()
     settings = dict(
         steps=footage.steps,
@@ -27,11 +28,11 @@ def add_segmenter(
         edge=EDGE,
         context=context(members[0]),
         classes=len(lengths),
-        still=still,
+        still=[] if footage.is_untrimmed else still,
     )
     whole, *alone = (
         writer.segmenter(some, lengths, footage.is_untrimmed)
         for some in (members, *([member] for member in members))
     )
-    settings |= calibrate(model, footage, alone, settings, false_alarms)
+    settings |= calibrate(model, footage, describe, alone, settings, false_alarms)
     return with_segmenter(model, whole, settings)

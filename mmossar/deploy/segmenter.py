@@ -78,9 +78,7 @@ DESCRIBE = """
     away = Mul (apart, together)
     distance = Mul (away, tenth)
 
-    unbounded = Concat <axis = 3> (speeds, distance)
-    bounded = Tanh (unbounded)
-    vectors = Concat <axis = 3> (offsets, directions, bounded)
+    vectors = Concat <axis = 3> (offsets, directions, speeds, distance)
 """
 FACING = """
     across = MatMul (trunk, offsets)
@@ -96,9 +94,13 @@ FACING = """
     straight = Mul (vectors, kept)
     crossed = Mul (swapped, mixed)
     turned = Add (straight, crossed)
-    features = Reshape (turned, flat)
 """
-# From the members' logits [N, members × (K + 2), T]. The classes are background, known and other.
+BOUND = """
+    bounded = Tanh (turned)
+    rows = Where (unbounded, bounded, turned)
+    features = Reshape (rows, flat)
+"""
+# From the members' logits [N, members × classes, T]. The classes are those of ``Excerpts``.
 DECIDE = """
     grouped = Reshape (logits, by_member)
     each = Softmax <axis = 2> (grouped)
@@ -106,12 +108,15 @@ DECIDE = """
     delayed = Pad <mode = "edge"> (mean, warm_up)
     smooth = Conv <group = %d> (delayed, box)
     classes = Transpose <perm = [0, 2, 1]> (smooth)
-    beliefs = Slice (classes, one, last, last)
+    beliefs = Slice (classes, one, extras, last)
     background = Gather <axis = 2> (classes, first)
     active = Less (background, half)
     best = ReduceMax <keepdims = 0> (beliefs, last)
     believed = GreaterOrEqual (best, enough)
-    sure = And (active, believed)
+    fidgeting = Gather <axis = 2> (classes, final)
+    aimless = Add (background, fidgeting)
+    acting = Less (aimless, half)
+    sure = And (acting, believed)
     likeliest = ArgMax <axis = 2, keepdims = 0> (beliefs)
     length = Gather (class_lengths, likeliest)
 """
@@ -134,13 +139,14 @@ class SegmenterGraph:
             usual=usual[None],
             shift=[0, 0, 0, 0, 1] + [0] * 5,
             gain=4.0,
+            unbounded=np.arange(4 * joints + 1)[:, None] >= 2 * joints,
             others=np.arange(people)[::-1],
             flat=[0, people * coords * (4 * joints + 1), -1],
         )
-        self._text = DESCRIBE + 'features = Reshape (vectors, flat)\n'
+        self._text = DESCRIBE + 'turned = Identity (vectors)' + BOUND
         if coords == 3 and is_body(layout):
             body, column = body_weights(layout), np.eye(3)[..., None, None]
-            self._text = DESCRIBE + FACING
+            self._text = DESCRIBE + FACING + BOUND
             self._values |= dict(
                 dict(cosines=[0, 1, 0], sines=[2, 1, 2], swap=[2, 1, 0], vertical=column[1]),
                 trunk=(body[[2, 8]] - body[[1, 7]]).sum(0)[None],
@@ -163,13 +169,15 @@ class SegmenterGraph:
                 only of what looks like a known class.
         """
         states = [{k: v.cpu().numpy() for k, v in each.state_dict.items()} for each in members]
-        groups, classes = len(members), len(lengths) + 2
+        groups, classes = len(members), len(lengths) + 3
 
         def stacked(name: str) -> np.ndarray:
             return np.concatenate([state[name] for state in states])
 
         values = dict(
             dict(self._values, one=[1], first=0, half=0.5, class_lengths=np.array(lengths, float)),
+            extras=[-2],
+            final=-1,
             enough=0.0 if saw_background else BELIEVED,
             by_member=[0, groups, classes, -1],
             warm_up=[0, 0, SMOOTHING - 1, 0, 0, 0],
@@ -206,7 +214,7 @@ class SegmenterGraph:
         )
         for name, value in values.items():
             array = np.array(value)
-            kind = np.int64 if array.dtype.kind == 'i' else np.float32
+            kind = dict(i=np.int64, f=np.float32, b=np.bool_)[array.dtype.kind]
             model.graph.initializer.append(numpy_helper.from_array(array.astype(kind), name))
         return model.SerializeToString()
 

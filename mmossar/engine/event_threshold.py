@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from mmossar.datasets.montage import Montage, Take
+from mmossar.datasets.montage import Change, Montage, Take
 from mmossar.engine.segmenting import Footage
 from mmossar.evaluation import events as metrics
 from mmossar.poses.clip import Clip
@@ -24,7 +24,7 @@ from mmossar.utils.errors import InputError
 
 MIN_HITS = 20
 SAMPLE = 100  # clips in a montage
-MAX_ODDS = 0.5  # where they come from clips that the segmenter has seen
+MAX_ODDS, MAX_SEEN_ODDS = 2.0, 0.5  # from held-out recordings, and from the training clips
 MIN_EXPECTED = 3  # false alarms that the asked rate must allow in the held-out background
 
 
@@ -66,6 +66,7 @@ def check_false_alarms(rate: float, footage: Footage | None) -> float:
 def calibrate(
     model: Model,
     footage: Footage,
+    describe: Change,
     members: Sequence[bytes],
     settings: Mapping[str, Any],
     false_alarms: float | None,
@@ -80,7 +81,7 @@ def calibrate(
     events, truths, odds = [], [], []
     for member, graph in enumerate(members):
         session = Session(graph, threads=1)
-        for row, take, pace in _held_out(footage, member):
+        for row, take, pace in _held_out(footage, describe, member):
             cutter = Segmenter(session, settings, pace * model.window, model.people)
             segments = [each for each in cutter.advance(take.poses, 0, True) if not each.idle]
             fps = model.fps and model.fps * pace
@@ -98,7 +99,7 @@ def calibrate(
         ranks = (margins[rows].argsort().argsort() + 0.5) / max(len(rows), 1)
         unseen = np.quantile(held_out[held_out >= model.threshold], ranks) - model.threshold
         least = _for_acceptance(np.array(odds)[rows] + unseen / weight, model.accept)
-        least = least if least is None or footage.holds_out else min(least, MAX_ODDS)
+        least = least and min(least, MAX_ODDS if footage.holds_out else MAX_SEEN_ODDS)
     else:
         alarms = set(metrics.false_alarms(events, truths))
         slack = (odds + margins)[[row for row, event in enumerate(events) if event in alarms]]
@@ -120,7 +121,7 @@ def _for_false_alarms(slack: np.ndarray, expected: float) -> float | None:
     return float(np.sort(slack)[-1 - allowed]) + 1e-3 if len(slack) > allowed else None
 
 
-def _held_out(footage: Footage, member: int) -> Iterator[tuple[int, Take, float]]:
+def _held_out(footage: Footage, describe: Change, member: int) -> Iterator[tuple[int, Take, float]]:
     """The recordings that a member did not see, and their pace. Failing those, a montage."""
     sources, data, rng = footage.sources, footage.data, np.random.default_rng(0)
     if footage.holds_out:
@@ -128,7 +129,9 @@ def _held_out(footage: Footage, member: int) -> Iterator[tuple[int, Take, float]
         yield from ((row, sources[row].take, sources[row].pace) for row in rows)
     elif member == 0:
         takes = [footage.in_steps(sources[row]) for row in rng.permutation(len(sources))[:SAMPLE]]
-        montage = Montage(takes, data.layout, len(data.labels), rng, fidgets=False, mirrors=False)
+        montage = Montage(
+            takes, data.layout, describe, len(data.labels), rng, fidgets=False, mirrors=False
+        )
         yield 0, montage.of_length(SAMPLE * footage.steps), footage.steps / data.window
 
 

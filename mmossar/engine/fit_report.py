@@ -54,12 +54,14 @@ def describe_report(manifest: Mapping[str, Any]) -> str:
     report = manifest['report']
     sided = [manifest['labels'][k] for k in manifest['sided'] or ()]
     pairs = ['{label} taken for {taken_for} ({clips})'.format(**c) for c in report['confused']]
+    rate = (manifest['segmenter'] or {}).get('false_alarms')
+    alarms = f'Events: at most {rate:g} false alarms a minute of background\n' if rate else ''
     return (
         f'Accuracy on held-out {"guessed " * report["guessed_groups"]}groups: '
         f'{report["accuracy"]:.1%} of {report["held_out"]:,} clips\n'
         f'Threshold: {manifest["threshold"]:.4g}, to accept {100 * manifest["accept"]:g}% of known '
         'actions by new people\n'
-        f'Most confused: {listed(pairs) or "none"}'
+        f'{alarms}Most confused: {listed(pairs) or "none"}'
     ) + f'\nMirror images of each other, so not mirrored: {listed(sided)}' * bool(sided)
 
 

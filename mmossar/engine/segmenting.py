@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from mmengine import Config
 
-from mmossar.datasets.excerpts import Excerpts
+from mmossar.datasets.excerpts import Describer, Excerpts
 from mmossar.datasets.montage import STEPS, Montage, Take, is_posture, middle, shifted
 from mmossar.engine.checkpoint import Checkpoint
 from mmossar.engine.config import join, override, read
@@ -149,14 +149,19 @@ class Footage:
         return lengths, [index for index, each in enumerate(active) if not each]
 
     def train(
-        self, cfg: Config, describer: bytes, sided: Sequence[int] | None, seed: int, verbose: bool
+        self,
+        cfg: Config,
+        describe: Describer,
+        sided: Sequence[int] | None,
+        seed: int,
+        verbose: bool,
     ) -> list[Checkpoint]:
         """Train the members. ``sided`` is the manifest's."""
         takes, other = list(map(self.in_steps, self.sources)), len(self.data.labels)
         mirrored = None
         if sided is not None:
             mirrored = np.where(
-                np.isin(np.arange(-1, other + 1), sided), other + 1, range(other + 2)
+                np.isin(np.arange(-1, other + 2), sided), other + 1, range(other + 3)
             )
         share, experiments = MADE_UP if self.is_untrimmed else 1, []
         seen = cfg.train_cfg.get('min_steps', 1) * cfg.batch_size * cfg.data.frames
@@ -164,16 +169,22 @@ class Footage:
             rows, rng = np.flatnonzero(self.of != member), np.random.default_rng([seed, member])
             real = [takes[row] for row in rows if self.sources[row].is_untrimmed]
             montage = Montage(
-                [takes[row] for row in rows], self.data.layout, other, rng, not real, sided is None
+                [takes[row] for row in rows],
+                self.data.layout,
+                describe,
+                other,
+                rng,
+                not real,
+                sided is None,
             )
             sources = [([montage.of_length(1 + share * seen // REUSE)], share if real else 1)]
             sources += [(real, 1 - share)] if real else []
             store: Any = Excerpts(
-                sources, self.data.layout, describer, other + 2, cfg.data.frames, mirrored
+                sources, self.data.layout, describe, other + 3, cfg.data.frames, mirrored
             )
             own.data.people = 1
-            train = np.arange(max(cfg.batch_size, other + 2))
-            experiments.append(resolve(own, dataset(own, store, range(other + 2), train=train)))
+            train = np.arange(max(cfg.batch_size, other + 3))
+            experiments.append(resolve(own, dataset(own, store, range(other + 3), train=train)))
         return train_members(experiments, verbose)
 
 

@@ -21,7 +21,7 @@ OUTPUTS = ['active', 'sure', 'length', 'beliefs']
 PAIR = 2  # the most people whom a segmenter watches
 # In lengths of the likeliest class:
 SURE = 0.3  # a known action's core
-LOOSE = 0.4  # other activity's core
+ALONE, LOOSE = 0.2, 0.4  # the core of other activity: on its own, and next to a known action
 LONGEST = 2.5  # Longer activity is judged in pieces.
 
 
@@ -44,6 +44,7 @@ class Segmenter:
         self._beliefs: list[np.ndarray] = []  # of each step of the present activity
         self._sure = 0  # for how many steps a known action has been believed
         self._is_known = False  # whether that is the present activity
+        self._follows = False  # whether the present activity goes on from a known action
 
     @property
     def needed(self) -> int:
@@ -74,7 +75,9 @@ class Segmenter:
         """Take the network's answer for one step."""
         held = len(self._beliefs)
         if held and not (sure if self._is_known else active):
-            self._cut(now, held, self._is_known or held >= LOOSE * length, busy=active)
+            least = LOOSE if self._follows else ALONE
+            self._cut(now, held, self._is_known or held >= least * length, busy=active)
+            self._follows = active
             self._is_known = False
         self._sure = self._sure + 1 if sure else 0
         if not active:
