@@ -226,7 +226,7 @@ def test_fit_gets_whole_recordings_without_their_unlabelled_intervals(model, tmp
     command = ['fit', str(tmp_path), '--layout', 'coco17', '--out', str(tmp_path / 'm.mmossar')]
     assert main(command) == main([*command, '--trimmed']) == 0
 
-    ((whole, spans),), cut = given[0].untrimmed, given[1]
+    ((whole, spans, _),), cut = given[0].untrimmed, given[1]
     assert spans == [(0, 20, 'x'), (50, 70, 'y')]
     assert_array_equal(whole.poses[0], np.delete(take, slice(30, 40), 0))
     assert (cut.labels, cut.untrimmed) == (['x', None, 'y'], [])

@@ -129,8 +129,10 @@ def test_trimmed_clips_alone_teach_it_and_a_mirror_image_counts():
     options = SEGMENTER | {'segmenter.train_cfg.min_steps': 150}
     model = mmossar.fit(clips, labels, LAYOUT, people, 0.9, mirror=True, options=options)
 
-    for poses in POSES, Layout.of(LAYOUT).mirrored(POSES):
-        assert hits(model.detect(poses)) == EVERYTHING
+    poses, intervals = performance(8, [action for action in SCRIPT if action != NEW])
+
+    for each in poses, Layout.of(LAYOUT).mirrored(poses):
+        assert hits(model.detect(each), intervals) == EVERYTHING
 
 
 def test_a_rate_of_false_alarms_is_kept():
