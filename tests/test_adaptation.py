@@ -89,7 +89,11 @@ def config(motions, site, tmp_path):
 
 def test_every_recognizer_has_a_method_that_the_tests_train():
     methods = (fragment('methods', name).method for name in tiny.METHODS + tiny.ADAPTERS)
-    methods = [*methods, read('pretrain_motion').method, read('segmenter', '_base_').method]
+    methods = [
+        *methods,
+        read('pretrain_motion').method,
+        *(read(name, '_base_').method for name in ('segmenter', 'mstcn')),
+    ]
 
     assert {method.get('type', 'MultiStream') for method in methods} == set(RECOGNIZERS.names())
 

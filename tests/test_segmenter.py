@@ -2,18 +2,23 @@
 
 import copy
 import itertools
+import json
+import pickle
 import tracemalloc
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
-from fitted import BRIEF, KNOWN, NEW, acted
+from browser import posted_by
+from fitted import BRIEF, KNOWN, NEW, acted, flags
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from performances import FPS, SEGMENTER, performance, segmenting_model, training_recordings
 
 import mmossar
 from mmossar import InputError, Layout
+from mmossar.cli import main
 from mmossar.datasets.synthetic import LAYOUT
 from mmossar.deploy.segmenter import SegmenterGraph
 from mmossar.engine.recordings import cut_recordings
@@ -122,6 +127,85 @@ def test_the_files_detect_and_an_enrolled_class_is_found(model, tmp_path):
     for name in 'a.mmossar', 'a.onnx':
         events = mmossar.load(tmp_path / name).detect(poses)
         assert hits(events, intervals, grown.labels) == (['bow', 'stretch', 'kick'], 0)
+
+
+PAGE = Path(__file__).parents[1] / 'examples/browser'
+REPLAY = """<iframe src="browser/index.html"></iframe><script>onload = async () => {
+  const page = frames[0].document, form = page.querySelector('form');
+  frames[0].setTimeout = (resume) => resume();
+  for (const [input, name] of [[form.model, 'a.onnx'], [form.poses, 'a.npy']]) {
+    const chosen = new DataTransfer();
+    chosen.items.add(new File([await (await fetch(name)).blob()], name));
+    input.files = chosen.files;
+  }
+  form.fps.value = 20;
+  form.requestSubmit();
+  const status = page.querySelector('output'), pen = page.querySelector('canvas').getContext('2d');
+  while (status.value === 'Playing') await new Promise((resume) => setTimeout(resume, 50));
+  const lines = [...page.querySelectorAll('li')].map((item) => item.innerText);
+  const drawn = pen.getImageData(0, 0, 640, 360).data.some(Boolean);
+  fetch('/', { method: 'POST', body: JSON.stringify([status.value, lines, drawn]) });
+}</script>"""
+
+
+def test_the_browser_page_shows_the_events_of_detect(model, tmp_path):
+    if not (PAGE / 'node_modules').exists():
+        pytest.skip('run `npm install` in examples/browser')
+    poses = np.delete(POSES, np.s_[::3], 0)
+    poses[40:42] = poses[240:252] = poses[100:110, 7] = np.nan
+    mmossar.export(model, tmp_path / 'a.onnx')
+    np.save(tmp_path / 'a.npy', poses)
+    (tmp_path / 'browser').symlink_to(PAGE)
+    (tmp_path / 'replay.html').write_text(REPLAY)
+    events = outline(model.detect(poses, fps=20))
+    lines = [f'{label or "(unknown)"}: frames {start} to {stop}' for start, stop, label in events]
+
+    assert len(lines) > 4
+    assert posted_by('replay.html', tmp_path) == ['Done', lines, True]
+
+
+def test_the_benchmark_shows_no_model_an_unknown_class(model, tmp_path, monkeypatch):
+    entries, given = [], []
+    for person in range(5):
+        poses, intervals = performance(person, [None, *KNOWN, None])
+        entries.append(
+            dict(
+                frame_dir=f'p{person}',
+                keypoint=poses[None],
+                label=-1,
+                subject=person,
+                segments=intervals,
+            )
+        )
+    subsets = dict(train=['p0', 'p1', 'p2'], test=['p3', 'p4'])
+    (tmp_path / 'a.pkl').write_bytes(pickle.dumps(dict(split=subsets, annotations=entries)))
+    monkeypatch.setattr('mmossar.apis.fit.fit', lambda *a, **_: given.extend(a) or model)
+    monkeypatch.chdir(tmp_path)
+    words = (
+        'a.pkl --events --layout kinect20 --subsets train test --fps 30 --splits 1 --skip-every 2'
+    )
+
+    assert (
+        main(
+            [
+                'measure',
+                *words.split(),
+                '--out',
+                'a.json',
+                *flags({'segmenter.train_cfg.min_steps': 5}),
+            ]
+        )
+        == 0
+    )
+
+    runs = {run['model']: run['figures'] for run in json.loads(Path('a.json').read_text())['runs']}
+    assert runs['detect']['F1'] == runs['detect']['Sample: live'] > runs['MS-TCN']['F1']
+    assert [each.name for each in given[0]] == subsets['train']
+    for recording, kept, entry in zip(*given[:2], entries):
+        (hidden,) = set(entry['segments']) - {at[:3] for at in kept}
+        assert np.flatnonzero(np.isnan(recording.keypoints[0, :, 0, 0])).tolist() == [
+            *range(*hidden[:2])
+        ]
 
 
 def test_trimmed_clips_alone_teach_it_and_a_mirror_image_counts():

@@ -1,5 +1,6 @@
-"""Measure `fit` and `adapt` on a data set, over splits into known and unknown classes."""
+"""Measure `fit`, `adapt` and `detect` on a data set, over splits into known and unknown classes."""
 
+import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import Any
@@ -27,30 +28,38 @@ def configure(parser: ArgumentParser) -> None:
     add('--enroll', type=int, default=0, metavar='CLIPS', help='also enroll each unknown class')
     add('--timeline', action='store_true', help='also measure timelines on joined test clips')
     add('--unknown-shares', nargs='+', type=float, default=[], help='further targets for `adapt`')
+    add('--events', action='store_true', help='measure `detect` on untrimmed recordings instead')
+    add('--fps', type=float, help='for --events, where the files do not state it')
+    add('--skip-every', type=int, default=0, metavar='N', help='test recording, for --events')
     add('--out', type=Path, metavar='FILE', help="also write each run's figures as JSON")
     add_options(parser)
 
 
 def run(args: Namespace) -> None:
-    import sys
     import tempfile
     from functools import partial
 
     from mmossar.apis.fit import fit
-    from mmossar.benchmark.class_splits import Trial, summary
+    from mmossar.benchmark.class_splits import Trial
     from mmossar.benchmark.conditions import LANDSCAPE
     from mmossar.utils.checks import check_int_range, check_non_negative
-    from mmossar.utils.files import check_writable, write_json
+    from mmossar.utils.files import check_writable
 
     if args.out:
         check_writable(args.out)
+    if args.events:
+        return _report(
+            args,
+            _event_runs(
+                args, partial(fit, accept=args.accept, method=args.method, mirror=args.mirror)
+            ),
+        )
     shots = check_int_range('--enroll', args.enroll, 0, 10**6)
     shares = [check_non_negative('--unknown-shares', x, below=1) for x in args.unknown_shares]
     training = dict(options=pairs(args.cfg_options))
     choices = args.flat, not args.no_groups, shots, args.timeline, shares
     fitting = dict(method=args.method, mirror=args.mirror)
     testing = args.negatives, args.conditions, LANDSCAPE if args.fractions else None
-    rows = []
     with tempfile.TemporaryDirectory() as folder:
         trials = [
             (name, Trial(settings, seed, training, *choices, fitting, *testing))
@@ -58,13 +67,38 @@ def run(args: Namespace) -> None:
             for settings in _splits(name, args, f'{folder}/{index}')
             for seed in args.seeds
         ]
-        for name, trial in trials:
-            run = dict(data=name, split=trial.settings['split'], seed=trial.seed)
-            print('{data}, split {split}, seed {seed}'.format(**run), file=sys.stderr)
-            for model, figures in trial.run(partial(fit, accept=args.accept)):
-                rows.append(dict(run, model=model, figures=figures))
-                if args.out:
-                    write_json(args.out, dict(runs=rows))
+        fitter = partial(fit, accept=args.accept)
+        _report(args, [(name, t.settings['split'], t.seed, t.run(fitter)) for name, t in trials])
+
+
+def _event_runs(args: Namespace, fit: Any) -> list[tuple]:
+    from mmossar.benchmark.events import EventData
+
+    if not args.subsets:
+        raise InputError('--events needs --subsets TRAIN TEST, such as xsub_train xsub_val.')
+    read = (
+        EventData.read(x, args.layout, args.subsets, args.fps, args.skip_every) for x in args.data
+    )
+    return [
+        (name, split, seed, data.run(split, seed, pairs(args.cfg_options), fit))
+        for name, data in zip(args.data, read)
+        for split in args.splits or '12345'
+        for seed in args.seeds
+    ]
+
+
+def _report(args: Namespace, runs: list[tuple]) -> None:
+    """Do the runs: each has its data, split and seed, and an iterator of each model's figures."""
+    from mmossar.benchmark.class_splits import summary
+    from mmossar.utils.files import write_json
+
+    rows = []
+    for name, split, seed, results in runs:
+        print(f'{name}, split {split}, seed {seed}', file=sys.stderr)
+        for model, figures in results:
+            rows.append(dict(data=name, split=split, seed=seed, model=model, figures=figures))
+            if args.out:
+                write_json(args.out, dict(runs=rows))
     print(summary(rows))
 
 

@@ -41,6 +41,7 @@ class Excerpts:
 
     Args:
         sources: Takes, each list with its share of a batch.
+        lag: How many steps the labels come late.
         mirrored: For a model with ``mirror``, the label of each label's mirror image.
     """
 
@@ -53,7 +54,8 @@ class Excerpts:
         describe: Describer,
         classes: int,
         frames: int,
-        mirrored: np.ndarray | None = None,
+        mirrored: np.ndarray | None,
+        lag: int,
     ) -> None:
         takes = [take for each, _ in sources for take in each]
         self._poses = np.concatenate([take.poses for take in takes], 1)
@@ -61,7 +63,7 @@ class Excerpts:
         self._bounds = np.cumsum([0, *(sum(t.poses.shape[1] for t in each) for each, _ in sources)])
         self._shares = np.cumsum([share for _, share in sources])
         self._skeleton, self._describe, self._mirrored = layout, describe, mirrored
-        self._frames, self.layout = frames, Layout(['features'], [0])
+        self._frames, self._lag, self.layout = frames, lag, Layout(['features'], [0])
         self.labels = list(range(classes)) * 256  # enough for any batch
         self.names = [f'excerpt {n}' for n in range(len(self.labels))]
         self.coords = self._describe(self._poses[None, :, :1]).shape[1]
@@ -89,7 +91,8 @@ class Excerpts:
         poses = (poses.reshape(count, -1, coords) @ (basis.T @ turns @ basis)).reshape(poses.shape)
         clips = np.zeros((count, 2, self._frames, 1, self.coords), np.float32)
         clips[:, 0, :, 0] = self._describe(poses).swapaxes(1, 2)
-        clips[:, 1, :LAG, 0, 0], clips[:, 1, LAG:, 0, 0] = UNKNOWN, labels[:, : self._frames - LAG]
+        late = np.pad(labels, [(0, 0), (self._lag, 0)], constant_values=UNKNOWN)
+        clips[:, 1, :, 0, 0] = late[:, : self._frames]
         return clips
 
     def _varied(self, poses: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -4,7 +4,7 @@ from mmengine import Config
 
 from mmossar.datasets.excerpts import EDGE, LAG, Describer
 from mmossar.deploy.segmenter import SMOOTHING, SegmenterGraph, context, with_segmenter
-from mmossar.engine.event_threshold import calibrate
+from mmossar.engine.event_threshold import calibrate, for_false_alarms
 from mmossar.engine.segmenting import Footage
 from mmossar.runtime import Model
 from mmossar.runtime.segmenter import PAIR
@@ -34,5 +34,6 @@ def add_segmenter(
         writer.segmenter(some, lengths, footage.is_untrimmed)
         for some in (members, *([member] for member in members))
     )
-    settings |= calibrate(model, footage, describe, alone, settings, false_alarms)
+    settings = calibrate(model, footage, describe, alone, settings)
+    settings = settings if false_alarms is None else for_false_alarms(settings, false_alarms)
     return with_segmenter(model, whole, settings)

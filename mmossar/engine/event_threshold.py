@@ -28,39 +28,37 @@ MAX_ODDS, MAX_SEEN_ODDS = 2.0, 0.5  # from held-out recordings, and from the tra
 MIN_EXPECTED = 3  # false alarms that the asked rate must allow in the held-out background
 
 
-def check_false_alarms(rate: float, footage: Footage | None) -> float:
-    """Return how many false alarms the rate allows in the held-out background, if enough."""
+def check_false_alarms(rate: float, footage: Footage | None) -> None:
+    """Refuse a rate that cannot be calibrated, before any training."""
     check_positive('false_alarms', rate)
     if not (footage and footage.is_untrimmed):
         raise InputError(
             'A rate of false alarms is calibrated on background, by the segmenter. Fit on '
             'untrimmed recordings with their intervals, or leave the rate out.'
         )
-    if not (fps := footage.data.facts['fps']):
+    if not footage.fps:
         raise InputError('False alarms a minute need the frame rate. Give it with --fps.')
-    minutes = metrics.background_minutes(
-        [
-            truth
-            for row, _ in enumerate(footage.sources)
-            for truth in _truths(row, footage.sources[row].take)
-        ],
-        {
-            str(row): (source.take.poses.shape[1], fps * source.pace)
-            for row, source in enumerate(footage.sources)
-            if source.is_untrimmed and footage.of[row] >= 0
-        },
-    )
+    _expected(rate, footage.minutes)
+
+
+def _expected(rate: float, minutes: float) -> float:
     if rate * minutes < MIN_EXPECTED:
-        other = (
-            f', or ask for {math.ceil(100 * MIN_EXPECTED / minutes) / 100:g} or more'
-            if minutes
-            else ''
-        )
+        least = minutes and math.ceil(100 * MIN_EXPECTED / minutes) / 100
         raise InputError(
             f'{minutes:.1f} minutes of background can be held out, too short to calibrate '
-            f'{rate:g} false alarms a minute. Record {MIN_EXPECTED / rate:.1f} minutes{other}.'
+            f'{rate:g} false alarms a minute. Record {MIN_EXPECTED / rate:.1f} minutes'
+            + f', or ask for {least:g} or more' * bool(least)
+            + '.'
         )
     return rate * minutes
+
+
+def for_false_alarms(settings: Mapping[str, Any], rate: float) -> dict[str, Any]:
+    """Set ``odds`` to pass one standard deviation fewer held-out alarms than the rate allows."""
+    expected, slack = _expected(rate, settings['minutes']), settings['alarms']
+    allowed = int(expected - math.sqrt(expected))
+    odds = slack[allowed] + 1e-3 if allowed < len(slack) else None
+    return dict(settings, odds=odds, false_alarms=rate)
 
 
 def calibrate(
@@ -69,9 +67,8 @@ def calibrate(
     describe: Change,
     members: Sequence[bytes],
     settings: Mapping[str, Any],
-    false_alarms: float | None,
 ) -> dict[str, Any]:
-    """The ``weight`` and the ``odds``, for the model's acceptance rate or for ``false_alarms``.
+    """Add ``weight``, the ``odds`` for the model's acceptance rate, and the false alarms' slack.
 
     Args:
         members: Each member's own graph.
@@ -93,18 +90,20 @@ def calibrate(
                     events.append(Event(str(row), 0, *segment[:2], label, label, answer.score))
                     odds.append(log_odds(segment.beliefs[label]))
     margins = (np.array([event.score for event in events]) - model.threshold) / weight
-    if false_alarms is None:
-        rows = list(metrics.match(events, truths))
-        # The clip model has seen these people, so take the held-out score of the same rank.
-        ranks = (margins[rows].argsort().argsort() + 0.5) / max(len(rows), 1)
-        unseen = np.quantile(held_out[held_out >= model.threshold], ranks) - model.threshold
-        least = _for_acceptance(np.array(odds)[rows] + unseen / weight, model.accept)
-        least = least and min(least, MAX_ODDS if footage.holds_out else MAX_SEEN_ODDS)
-    else:
-        alarms = set(metrics.false_alarms(events, truths))
-        slack = (odds + margins)[[row for row, event in enumerate(events) if event in alarms]]
-        least = _for_false_alarms(slack, check_false_alarms(false_alarms, footage))
-    return dict(weight=weight, odds=least, false_alarms=false_alarms)
+    rows, alarms = list(metrics.match(events, truths)), set(metrics.false_alarms(events, truths))
+    # The clip model has seen these people, so take the held-out score of the same rank.
+    ranks = (margins[rows].argsort().argsort() + 0.5) / max(len(rows), 1)
+    unseen = np.quantile(np.maximum(held_out - model.threshold, 0), 1 - (1 - ranks) * model.accept)
+    least = _for_acceptance(np.array(odds)[rows] + unseen / weight, model.accept)
+    slack = [each for each, event in zip(odds + margins, events) if event in alarms]
+    return dict(
+        settings,
+        weight=weight,
+        odds=least and min(least, MAX_ODDS if footage.holds_out else MAX_SEEN_ODDS),
+        false_alarms=None,
+        minutes=footage.minutes,
+        alarms=sorted(slack, reverse=True) if footage.minutes else [],
+    )
 
 
 def _for_acceptance(slack: np.ndarray, accept: float) -> float | None:
@@ -113,12 +112,6 @@ def _for_acceptance(slack: np.ndarray, accept: float) -> float | None:
         return None
     low, middle, high = np.quantile(slack, [0.25, 0.5, 0.75])
     return float(middle + NormalDist().inv_cdf(1 - accept) * (high - low) / 1.349)
-
-
-def _for_false_alarms(slack: np.ndarray, expected: float) -> float | None:
-    """Pass one standard deviation fewer false alarms than ``expected``, as their count varies."""
-    allowed = int(expected - math.sqrt(expected))
-    return float(np.sort(slack)[-1 - allowed]) + 1e-3 if len(slack) > allowed else None
 
 
 def _held_out(footage: Footage, describe: Change, member: int) -> Iterator[tuple[int, Take, float]]:

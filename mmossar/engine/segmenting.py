@@ -2,13 +2,13 @@
 
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from mmengine import Config
 
-from mmossar.datasets.excerpts import Describer, Excerpts
+from mmossar.datasets.excerpts import LAG, Describer, Excerpts
 from mmossar.datasets.montage import STEPS, Montage, Take, is_posture, middle, shifted
 from mmossar.engine.checkpoint import Checkpoint
 from mmossar.engine.config import join, override, read
@@ -43,11 +43,11 @@ def segmenter_recipe(
     options: Mapping[str, Any], data: TrainingData, untrimmed: bool
 ) -> Config | None:
     """The segmenter's config, unless it is not wanted. It is brief if the clip model's is."""
-    clip, own = split_options(options)
-    steps = clip.get('train_cfg.min_steps', BRIEF) if clip.get('train_cfg.max_epochs') != 0 else 0
+    (clip, own), cfg = split_options(options), join([read(PREFIX, '_base_')], QUIET)
+    steps = clip.get('train_cfg.min_steps', cfg.train_cfg.min_steps)
+    steps = 0 if clip.get('train_cfg.max_epochs') == 0 else steps
     if own is None or data.window < MIN_WINDOW or (steps < BRIEF and not (own or untrimmed)):
         return None
-    cfg = join([read(PREFIX, '_base_')], QUIET)
     usual = max(cfg.train_cfg.min_steps, len(data.clips) // CLIPS_A_STEP)
     return override(cfg, {'train_cfg.min_steps': usual if steps >= BRIEF else 3 * steps + 1} | own)
 
@@ -74,6 +74,7 @@ class Footage:
     sources: list[Source]
     of: np.ndarray
     steps: float
+    fps: float | None
 
     @classmethod
     def gather(cls, data: TrainingData, untrimmed: Sequence[Untrimmed]) -> 'Footage':
@@ -99,7 +100,9 @@ class Footage:
         for poses in data.negatives:
             sources.append(Source(Take(poses, [(0, poses.shape[1], len(classes))]), 1, None, False))
         steps = np.clip(data.window / fps / STEP_SECONDS, STEPS, MAX_STEPS) if fps else STEPS
-        return cls(data, sources, np.append(of, [ALWAYS_SEEN] * len(data.negatives)), float(steps))
+        return cls(
+            data, sources, np.append(of, [ALWAYS_SEEN] * len(data.negatives)), float(steps), fps
+        )
 
     @property
     def is_untrimmed(self) -> bool:
@@ -111,6 +114,17 @@ class Footage:
         return any(each.is_untrimmed and fold >= 0 for each, fold in zip(self.sources, self.of))
 
     @property
+    def minutes(self) -> float:
+        """The background that is held out, or zero if its frame rate is not known."""
+        frames = 0.0
+        for (take, pace, _, is_untrimmed), fold in zip(self.sources, self.of):
+            idle = np.full(take.poses.shape[1], is_untrimmed and fold >= 0)
+            for start, stop, _ in take.spans:
+                idle[start:stop] = False
+            frames += idle.sum() / pace
+        return frames / self.fps / 60 if self.fps else 0
+
+    @property
     def members(self) -> int:
         return int(max(self.of.max() + 1, 1))
 
@@ -120,6 +134,9 @@ class Footage:
         lengths = np.array([_bones(clip.poses, self.data.layout.tree) for clip in self.data.clips])
         lengths /= np.maximum(lengths.mean(1, keepdims=True), 1e-9)
         return lengths.sum(0) / np.maximum(np.count_nonzero(lengths, axis=0), 1)
+
+    def all_seen(self) -> 'Footage':
+        return replace(self, of=np.full(len(self.sources), ALWAYS_SEEN))
 
     def in_steps(self, source: Source) -> Take:
         """A source at the segmenter's steps and people, in mean bone lengths, near the origin."""
@@ -155,6 +172,7 @@ class Footage:
         sided: Sequence[int] | None,
         seed: int,
         verbose: bool,
+        lag: int = LAG,
     ) -> list[Checkpoint]:
         """Train the members. ``sided`` is the manifest's."""
         takes, other = list(map(self.in_steps, self.sources)), len(self.data.labels)
@@ -180,7 +198,7 @@ class Footage:
             sources = [([montage.of_length(1 + share * seen // REUSE)], share if real else 1)]
             sources += [(real, 1 - share)] if real else []
             store: Any = Excerpts(
-                sources, self.data.layout, describe, other + 3, cfg.data.frames, mirrored
+                sources, self.data.layout, describe, other + 3, cfg.data.frames, mirrored, lag
             )
             own.data.people = 1
             train = np.arange(max(cfg.batch_size, other + 3))

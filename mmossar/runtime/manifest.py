@@ -42,6 +42,8 @@ class _Segmenter(msgspec.Struct):
     weight: Annotated[float, Meta(gt=0)]
     odds: float | None
     false_alarms: float | None
+    minutes: float = 0
+    alarms: list[float] = []
 
 
 class _Schema(msgspec.Struct):
