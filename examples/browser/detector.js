@@ -125,7 +125,7 @@ export class Detector {
     if (idle && !mayBeQuiet) return this.#release();
     const poses = Array.from({ length: stop - start }, (_, n) => this.frames.get(start + n));
     const inputs = { keypoints: clipOf(poses) };
-    if (this.fps && this.manifest.fps) inputs.fps = tensor([this.fps], [1]);
+    if (this.fps && this.judge.inputNames.includes('fps')) inputs.fps = tensor([this.fps], [1]);
     const output = await this.judge.run(inputs, ['class', 'score']);
     const index = Number(output.class.data[0]), isTaught = index < this.classes;
     let score = output.score.data[0];
