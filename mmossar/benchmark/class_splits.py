@@ -112,8 +112,8 @@ class Trial:
             chosen = np.unique(pooled)[::2]
             fitting['negatives'] = self._clips(pool[np.isin(pooled, chosen)])
             declared = np.isin(tested, chosen)
-        unused = {} if self.timeline else dict(segmenter=None)
-        fitting['options'] = {**unused, **keywords.get('options', {})}
+        unused: Any = {} if self.timeline else dict(segmenter=None)
+        fitting['options'] = {**unused, **self.training.get('options', {})}
         model = fit(*source, layout, groups, **keywords | fitting)
         others = self._clips(data.test[~declared])
         figures = clip_figures(model, others, data.test.labels[~declared], model.threshold)

@@ -45,7 +45,8 @@ class EventData:
         """``skip_every`` leaves out test recordings 1, 1 + N and so on, by their names' order."""
         recordings, clips, layout = read_annotated(source, layout, fps=fps)
         recordings.sort(key=lambda each: natural_order(each.name))
-        train: list[Any] = [each for each in (*recordings, *clips) if subsets[0] in each.subsets]
+        both: list[Recording | Clip] = [*recordings, *clips]
+        train = [each for each in both if subsets[0] in each.subsets]
         test = [each for each in recordings if subsets[1] in each.subsets]
         test = [each for at, each in enumerate(test) if not skip_every or at % skip_every]
         if not (train and test and all(each.fps for each in test)):

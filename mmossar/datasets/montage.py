@@ -140,7 +140,7 @@ class Montage:
         """From a held posture, swing a few limbs out and back, perhaps to and fro."""
         rng, time = self._rng, np.linspace(0, 1, poses.shape[1])
         effort, coords = np.minimum(1.5 * np.sin(np.pi * time), 1), poses.shape[-1]
-        seen, tree = poses.any(-1, keepdims=True), self._layout.tree
+        seen, tree = np.asarray(poses.any(-1, keepdims=True)), self._layout.tree
         for joint in rng.permutation(np.unique(tree))[: rng.integers(2, 7)]:
             swing = 1 + rng.random() * np.sin(2 * np.pi * rng.uniform(0, 3) * time)
             axis = rng.normal(0, 0.3 if joint == tree[joint] else 0.7, 3) * [
@@ -159,7 +159,7 @@ class Montage:
         self._length += poses.shape[1]
 
     def _any(self, items: Sequence[Any]) -> Any:
-        return items[self._rng.integers(len(items))]
+        return items[int(self._rng.integers(len(items)))]
 
     def _reach(self, poses: np.ndarray) -> np.ndarray:
         """Move to the first of the poses in a few steps. Return them, where the body now is."""
@@ -197,7 +197,7 @@ class Montage:
 def _limbs(layout: Layout) -> list[list[int]]:
     """Each chain from the joint where it branches off to a leaf."""
     children, limbs = np.bincount(layout.tree, minlength=len(layout.tree)), []
-    for leaf in np.flatnonzero(children == 0):
+    for leaf in np.flatnonzero(children == 0).tolist():
         limbs.append(limb := [layout.tree[leaf], leaf])
         while children[limb[0]] == 1:
             limb.insert(0, layout.tree[limb[0]])

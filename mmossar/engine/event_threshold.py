@@ -118,7 +118,11 @@ def _held_out(footage: Footage, describe: Change, member: int) -> Iterator[tuple
     """The recordings that a member did not see, and their pace. Failing those, a montage."""
     sources, data, rng = footage.sources, footage.data, np.random.default_rng(0)
     if footage.holds_out:
-        rows = (row for row in np.flatnonzero(footage.of == member) if sources[row].is_untrimmed)
+        rows = (
+            row
+            for row in np.flatnonzero(footage.of == member).tolist()
+            if sources[row].is_untrimmed
+        )
         yield from ((row, sources[row].take, sources[row].pace) for row in rows)
     elif member == 0:
         takes = [footage.in_steps(sources[row]) for row in rng.permutation(len(sources))[:SAMPLE]]

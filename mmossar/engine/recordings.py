@@ -63,7 +63,7 @@ def cut_recordings(given: Any, labels: Any, groups: Any, fps: Any, layout: Layou
                 f'There are {len(given):,} recordings and {len(columns[kind]):,} values of '
                 f'{kind}. Give one for each recording.'
             )
-    clips, names, untrimmed = [], [], []
+    clips, names, untrimmed = [], [], list[Untrimmed]()
     for index, (source, label, group, rate) in enumerate(zip(given, *columns.values())):
         source = inputs.Inputs(layout).whole(source, str(index))
         if group is not None:

@@ -219,7 +219,9 @@ def _folds(sources: Sequence[Source]) -> np.ndarray:
     groups = np.unique([repr(source.group) for source in sources], return_inverse=True)[1]
     # The background counts as a class.
     pairs = [
-        (row, k + 1) for row, each in enumerate(sources) for *_, k in each.take.spans or [[-1]]
+        (row, k + 1)
+        for row, each in enumerate(sources)
+        for *_, k in each.take.spans or [(0, 0, -1)]
     ]
     rows, classes = np.transpose(pairs)
     of = np.full(len(sources), MEMBERS)

@@ -68,11 +68,11 @@ class Detector:
             piece = self._follower(
                 replace(piece, keypoints=piece.keypoints * seen[..., None, None])
             )
-            seen = piece.keypoints.any((2, 3))
+            seen = np.asarray(piece.keypoints.any((2, 3)))
         if self.on_piece:
             self.on_piece(piece)
         ids = piece.track_ids or range(len(seen))
-        groups = [((row,), own) for row, own in enumerate(seen) if own.any()]
+        groups: list = [((row,), own) for row, own in enumerate(seen) if own.any()]
         if self._model.manifest['people'] > 1 and len(groups) > 1:
             groups = in_pairs(piece.keypoints, seen)
         nobody = piece.frames[:0], piece.keypoints[:, :0]

@@ -121,7 +121,9 @@ class Inputs:
         own, fps, pixels = None, None, Pixels(self.target)
         for piece in pieces:
             if piece.rule:
-                ruled = dict(keypoints=piece.rule(piece), frames=None, times=None, track_ids=None)
+                ruled: Any = dict(
+                    keypoints=piece.rule(piece), frames=None, times=None, track_ids=None
+                )
                 piece = replace(piece, **ruled, confidences=None, slotted=True, rule=None)
             own, fps = own or piece.layout, fps or piece.fps
             for start in range(0, len(piece.frames), PIECE):
