@@ -22,6 +22,8 @@ from mmossar.cli import main
 from mmossar.datasets.synthetic import LAYOUT
 from mmossar.deploy.segmenter import SegmenterGraph
 from mmossar.engine.recordings import cut_recordings
+from mmossar.engine.segmenting import Footage
+from mmossar.engine.training_data import validate_training_data
 from mmossar.evaluation.events import Truth, false_alarms, in_terms_of, match
 from mmossar.formats import Recording
 from mmossar.poses.intervals import Interval
@@ -273,6 +275,20 @@ def test_intervals_may_be_frames_seconds_or_a_label_for_each_frame_beside_clips(
     assert [each.spans for each in cut.untrimmed] == [apart] * 3
     for clip, (start, stop, _) in zip(cut.clips[:9], itertools.cycle(apart)):
         np.testing.assert_array_equal(clip.poses[0], POSES[start:stop])
+
+
+def test_each_action_is_learnt_from_whoever_does_it():
+    first, second = (performance(0, each) for each in (['wave', None, None], [None, None, 'kick']))
+    both = np.full((2, 200, 20, 3), np.nan)
+    both[0, : len(first[0])], both[1, : len(second[0])] = first[0], second[0] + 1
+    cut = cut_recordings([both], [first[1] + second[1]], None, FPS, Layout.of(LAYOUT))
+    data = validate_training_data(cut.clips, cut.labels, None, cut.layout, people=1)
+
+    takes = [source.take for source in Footage.gather(data, cut.untrimmed).sources]
+
+    learnt = {k: poses[:, a:b] for poses, spans in takes for a, b, k in spans}
+    for clip, label in zip(data.clips, data.classes, strict=True):
+        np.testing.assert_array_equal(learnt[label], clip.poses)
 
 
 @pytest.mark.parametrize(('layout', 'people'), [(LAYOUT, 1), (LAYOUT, 2), ('coco17', 2)])

@@ -2,7 +2,7 @@
 import * as ort from './node_modules/onnxruntime-web/dist/ort.wasm.min.mjs';
 
 // As in mmossar/runtime: segmenter.py, segments.py and track.py.
-const SURE = 0.3, ALONE = 0.2, LOOSE = 0.4, LONGEST = 2.5, PARTS = 8, CLEAR = 0.3, ABSENCE = 0.25;
+const SURE = 0.4, ALONE = 0.2, LOOSE = 0.4, LONGEST = 2.5, PARTS = 8, CLEAR = 0.3, ABSENCE = 0.25;
 
 const tensor = (values, shape) => new ort.Tensor('float32', Float32Array.from(values), shape);
 const mean = (values) => values.reduce((sum, value) => sum + value, 0) / values.length;

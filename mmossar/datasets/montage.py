@@ -18,8 +18,8 @@ from mmossar.skeleton.hierarchy import hops
 STEPS = 20  # of a typical action, unless it is slow
 CHANGED = 0.25  # of the actions, which are mirrored or reversed, mostly into unknown ones
 ALIKE = 0.7  # the cosine from which two mean motions are one class
-INVENTED = 0.12  # of the actions, which give way to a random one
-REPEATED, FIDGETING, RESTING = 0.25, 0.6, 0.6  # of the joins
+INVENTED = 0.12, 0.04  # of the actions, which give way to a random one: alone, and beside fidgets
+REPEATED, FIDGETING, RESTING = 0.25, 0.4, 0.6  # of the joins
 
 
 Change = Callable[[np.ndarray], np.ndarray]
@@ -107,7 +107,7 @@ class Montage:
         """One of a class's actions at a random pace, or an unknown one made of it."""
         rng, poses = self._rng, self._any(self._actions[label])
         poses = at_times(poses, np.arange(0, poses.shape[1], np.exp(rng.uniform(-0.2, 0.2))))
-        if rng.random() < INVENTED:
+        if rng.random() < INVENTED[self._fidgets]:
             return self._invented(poses[:, :1].repeat(poses.shape[1], 1)), self._other
         if rng.random() >= CHANGED or label in self._still:
             return poses, label

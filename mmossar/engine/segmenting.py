@@ -1,6 +1,7 @@
 """Train the segmenter's networks: one for each fold of recordings, or one for trimmed clips."""
 
 import itertools
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -19,7 +20,9 @@ from mmossar.engine.recordings import Untrimmed
 from mmossar.engine.resolve import resolve
 from mmossar.engine.training_data import TrainingData
 from mmossar.poses.actors import at_times
+from mmossar.poses.clip import Clip
 from mmossar.poses.clips import to_clips
+from mmossar.poses.people import prominence
 from mmossar.runtime.segmenter import PAIR
 
 PREFIX = 'segmenter'
@@ -81,19 +84,20 @@ class Footage:
         fps, sources = data.facts['fps'], []
         cut = {name for each in untrimmed for name in each.names}
         classes = {label: index for index, label in enumerate(data.labels)}
-        for index, (clip, spans, _) in enumerate(untrimmed):
-            if not clip.skip:
-                (poses,) = (each.poses for each in to_clips(clip, data.layout, people=data.people))
-                take = Take(poses, [(a, b, classes[label]) for a, b, label in spans])
-                group = clip.subject or f'recording {index}'
-                sources.append(Source(take, clip.fps / fps if fps and clip.fps else 1, group, True))
-        for index, (clip, label) in enumerate(zip(data.clips, data.classes)):
+
+        def add(clip: Clip, take: Take, is_untrimmed: bool) -> None:
+            pace, group = clip.fps / fps if fps and clip.fps else 1, clip.subject or len(sources)
+            sources.append(Source(take, pace, group, is_untrimmed))
+
+        for clip, spans, _ in (each for each in untrimmed if not each.clip.skip):
+            poses = to_clips(clip, data.layout)[0].poses
+            for take in _actors(
+                Take(poses, [(a, b, classes[k]) for a, b, k in spans]), data.people
+            ):
+                add(clip, take, True)
+        for clip, label in zip(data.clips, data.classes):
             if clip.name not in cut:
-                take = Take(clip.poses, [(0, clip.poses.shape[1], label)])
-                group = clip.subject or f'clip {index}'
-                sources.append(
-                    Source(take, clip.fps / fps if fps and clip.fps else 1, group, False)
-                )
+                add(clip, Take(clip.poses, [(0, clip.poses.shape[1], label)]), False)
         if untrimmed and (_folds(sources) >= 0).mean() < MIN_HELD_OUT:
             sources = [part for source in sources for part in _quarters(source)]
         of = _folds(sources) if untrimmed else np.full(len(sources), ALWAYS_SEEN)
@@ -204,6 +208,17 @@ class Footage:
             train = np.arange(max(cfg.batch_size, other + 3))
             experiments.append(resolve(own, dataset(own, store, range(other + 3), train=train)))
         return train_members(experiments, verbose)
+
+
+def _actors(take: Take, people: int) -> list[Take]:
+    """Give each action to its main actors, as its clip does. Those who never act are left out."""
+    if len(take.poses) <= people:
+        return [take]
+    own = defaultdict(list)
+    for span in take.spans or [(0, None, None)]:
+        main = np.argsort(-prominence(take.poses[:, span[0] : span[1]]), kind='stable')[:people]
+        own[tuple(sorted(main))] += [span] * bool(take.spans)
+    return [Take(take.poses[list(rows)], spans) for rows, spans in own.items()]
 
 
 def _bones(poses: np.ndarray, tree: Sequence[int]) -> np.ndarray:

@@ -20,7 +20,7 @@ GRAPH, INPUT = 'segmenter', 'poses'  # The model's graph gives the segmenter's a
 OUTPUTS = ['active', 'sure', 'length', 'beliefs']
 PAIR = 2  # the most people whom a segmenter watches
 # In lengths of the likeliest class:
-SURE = 0.3  # a known action's core
+SURE = 0.4  # a known action's core
 ALONE, LOOSE = 0.2, 0.4  # the core of other activity: on its own, and next to a known action
 LONGEST = 2.5  # Longer activity is judged in pieces.
 

@@ -9,7 +9,7 @@ import numpy as np
 from mmossar.poses.actors import Actors, far_pose, interpolate
 from mmossar.poses.clip import Clip
 from mmossar.runtime.graph import Session
-from mmossar.runtime.manifest import Manifest
+from mmossar.runtime.manifest import MAX_WINDOW, Manifest
 from mmossar.runtime.predictions import Prediction, Span
 from mmossar.runtime.segmenter import Segmenter, log_odds
 from mmossar.runtime.segments import Cutter, Segment, moves
@@ -52,9 +52,8 @@ class Track:
     ) -> None:
         self._model, self._fps, self._everything = model, fps, everything
         self._facts = facts = model.manifest
-        self._window = facts['window'] * (
-            pace or (fps / facts['fps'] if fps and facts['fps'] else 1)
-        )
+        pace = pace or (fps / facts['fps'] if fps and facts['fps'] else 1)
+        self._window = min(max(pace * facts['window'], 1), MAX_WINDOW)
         self.absence = max(ABSENCE * self._window, 2)
         # A held posture, or a class enrolled since, may look like background to the segmenter.
         own = facts['segmenter'] or dict(classes=0, still=[])
