@@ -44,6 +44,8 @@ class Batch:
         twin: The same clips augmented a second time, for a method that asks for it.
         long: Clips too long to pad the others to, each alone, by row. ``poses`` has only their
             start until :meth:`transformed`, which is the only reader of this field.
+        rates: Each clip's frames a second, or 0 where they are not known, [N].
+        speeds: How fast each clip changes in a frame of its source, [N], if a transform tells.
     """
 
     poses: Tensor
@@ -55,6 +57,8 @@ class Batch:
     target: 'Batch | None' = None
     twin: 'Batch | None' = None
     long: 'dict[int, Batch]' = field(default_factory=dict)
+    rates: Tensor | None = None
+    speeds: Tensor | None = None
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -80,6 +84,8 @@ class Batch:
             )
             lengths = batch.lengths.clone()
             poses[row], lengths[row] = alone[0], own.lengths[0]
+            if batch.speeds is not None and own.speeds is not None:
+                batch.speeds[row] = own.speeds[0]
             batch = replace(batch, poses=poses, lengths=lengths)
         return batch
 
@@ -143,7 +149,8 @@ class Epoch:
         index: The epoch about to start, from 0.
         total: The epochs in a stage.
         labels: The label of each training clip.
-        embed: Runs a recognizer in evaluation mode on the training clips at these indices.
+        embed: Runs a recognizer in evaluation mode on the training clips at these indices. A third
+            argument names the extras that are wanted.
         embed_target: The same, on all the unlabelled target clips.
         stage: The stage of training, from 0. Most methods have one.
         target_ids: The ``Batch.ids`` of the clips that ``embed_target`` runs on, in its order.
@@ -152,7 +159,7 @@ class Epoch:
     index: int
     total: int
     labels: Tensor
-    embed: Callable[[Any, Tensor], Outputs]
+    embed: Callable[..., Outputs]
     embed_target: Any = None
     stage: int = 0
     target_ids: Any = None

@@ -19,10 +19,11 @@ from mmossar.datasets.synthetic import LAYOUT
 from mmossar.engine.config import override, read
 from mmossar.engine.ensemble import unlabelled
 from mmossar.engine.training import train
-from mmossar.models.backbones.motion import SHIPPED, Lifter, Motion
+from mmossar.models.backbones.motion import SHIPPED, Motion
 from mmossar.registry import LAYOUTS
 from mmossar.skeleton.body import BODY, is_body
 from mmossar.transforms.activity import ResampleActive
+from mmossar.transforms.lifting import Lifter
 
 KINECT = Layout.of(LAYOUT)
 CLIPS, LABELS, SUBJECTS = acted(range(14))
@@ -106,10 +107,11 @@ def test_the_order_of_two_people_changes_no_feature():
 def test_a_lifted_clip_is_nearer_to_another_view_than_the_flat_one():
     poses = torch.from_numpy(GeneratedStore(2, 24, 0.7).gather(range(400)))[:200, :1]
     truth = poses[..., 0] * np.cos(0.6) + poses[..., 2] * np.sin(0.6)
-    (turned,) = Lifter(replace(BODY, dims=2, axes='x y')).turned(poses[..., :2], [0.6])
+    lifter = Lifter(replace(BODY, dims=2, axes='x y'))
+    view = lifter.turned(poses[..., :2], lifter(poses[..., :2]), torch.tensor([0.6]))
     whole = poses.any(-1).all((1, 2, 3))
 
-    errors = [(x - truth)[whole].std(3).mean() for x in (turned[..., 0], poses[..., 0])]
+    errors = [(x - truth)[whole].std(3).mean() for x in (view[..., 0], poses[..., 0])]
 
     assert errors[0] < 0.8 * errors[1]
 

@@ -8,11 +8,10 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d
 
 import mmossar
-from mmossar.engine.training_data import as_label, as_list, set_rates
+from mmossar.engine.training_data import as_label, as_list
 from mmossar.evaluation.predictions import decisive_scores
 from mmossar.formats.layouts import LayoutLike
 from mmossar.runtime import Prediction
-from mmossar.runtime.inputs import Inputs
 from mmossar.runtime.labels import UNKNOWN, class_of
 from mmossar.utils.errors import InputError
 
@@ -124,9 +123,7 @@ class OpenSetClassifier(ClassifierMixin, BaseEstimator):
 
     def _predictions(self, X: Any) -> list[Prediction]:
         check_is_fitted(self)
-        clips = list(Inputs(self.model_.layout).clips(as_list(X, 'X'), self.model_.people))
-        set_rates(clips, self.fps)
-        return self.model_.predict(clips)
+        return self.model_.predict(as_list(X, 'X'), fps=self.fps)
 
     def _classes(self, X: Any) -> np.ndarray:
         return np.array([class_of(p.label, self.model_.labels) for p in self._predictions(X)], int)

@@ -15,24 +15,24 @@ from mmossar.utils.errors import InputError
 from mmossar.utils.text import folded
 
 
-def enroll(model: Model, label: Any, clips: Any) -> Model:
+def enroll(model: Model, label: Any, clips: Any, fps: Any = None) -> Model:
     """Return a model that also knows ``label``, with the same networks and threshold.
 
-    ``model`` itself is not changed. ``clips`` is anything that ``predict`` takes.
+    ``model`` itself is not changed. ``clips`` and ``fps`` are as in ``predict``.
     """
     label = as_label(label, 'The label')
     for known in model.labels:
         if label == known or folded(label) == folded(known):
             spelling = f', of which {label!r} is another spelling' * (str(label) != str(known))
             raise InputError(f'The model already knows {known!r}{spelling}. Choose another label.')
-    clips = list(Inputs(model.layout).clips(clips, model.people))
+    clips = list(Inputs(model.layout).clips(clips, model.people, fps))
     if not clips:
         raise InputError(f'There is no clip of {label!r}. Give one or more.')
     for clip in clips:
         if clip.skip:
             raise InputError(f'Clip {clip.name} cannot be enrolled: {clip.skip}. Leave it out.')
     ensemble, poses = Ensemble.of_model(model), [clip.poses for clip in clips]
-    ensemble.enroll(poses)
+    ensemble.enroll(poses, [clip.fps for clip in clips])
     facts = dict(model.manifest, labels=[*model.labels, label])
     if facts['sided'] is not None:
         classes = np.full(len(poses), len(model.labels))

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from mmossar.engine.recordings import _intervals, _is_timed
-from mmossar.engine.training_data import as_list, one_each, set_rates
+from mmossar.engine.training_data import as_list, one_each
 from mmossar.evaluation.detections import evaluate_recordings
 from mmossar.evaluation.predictions import evaluate_predictions
 from mmossar.formats import Clip, Recording, read_annotated, read_labelled
@@ -74,9 +74,8 @@ def evaluate(
         if any(map(_is_timed, labels)):
             recordings, clips = list(_annotated(given, labels, inputs, fps)), []
         else:
-            recordings, clips = [], list(inputs.clips(given, model.people))
+            recordings, clips = [], list(inputs.clips(given, model.people, fps))
             labels = one_each(labels, 'label', clips, optional=True)
-            set_rates(clips, fps)
     if recordings:
         return _of_recordings(model, recordings, clips, layout, report)
     result = evaluate_predictions(model, _predict(model, clips), labels)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from numbers import Real
 from typing import Any
 
 from mmengine import Config
@@ -77,11 +78,12 @@ def fit(
     check_int_range('seed', seed, 0, 2**32 - 1)
     if people is not None:
         check_int_range('people', people, 1, MAX_PEOPLE)
+    rate = fps if isinstance(fps, Real) else None  # A list is the labelled clips' own.
     clips, labels, groups, layout, fps, untrimmed = cut_recordings(
         clips, labels, groups, fps, replace(as_layout(layout), in_pixels=True)
     )
     data = validate_training_data(clips, labels, groups, layout, people and int(people), fps)
-    data = data if negatives is None else with_negatives(data, negatives)
+    data = data if negatives is None else with_negatives(data, negatives, rate)
     say(data)
     folds = make_folds(data.clips, data.classes, data.layout, seed)
     check_calibration_size(int(folds.held_out.sum()), accept)

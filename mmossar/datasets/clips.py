@@ -66,20 +66,21 @@ class Clips:
 
     def batch(self, total: int | None = None) -> Batch:
         """Gather all these clips, as one rank's shard of a step of ``total`` clips."""
-        long = {}
+        long, rates = {}, None
         if isinstance(self.store, ClipStore):
             lengths = self.store.lengths[self.ids]
             is_long = lengths > max(LONG_FRAMES, LONG_RATIO * statistics.median_low(lengths))
             long = {row: self[[row]].batch() for row in np.flatnonzero(is_long).tolist()}
             lengths = lengths.clip(max=lengths[~is_long].max())
             poses, present = self._padded(lengths.max())
+            rates = torch.tensor([self.store.fps[clip] or 0.0 for clip in self.ids])
         else:
             poses = np.asarray(self.store.gather(self.ids))
             lengths, present = np.full(len(self), poses.shape[2]), np.ones((len(self), 1), bool)
         integers = (torch.tensor(x, dtype=torch.long) for x in (lengths, self.labels, self.ids))
         frames, labels, ids = integers
         tensors = torch.from_numpy(poses), frames, torch.tensor(present), labels, ids
-        return Batch(*tensors, total or len(self), long=long)
+        return Batch(*tensors, total or len(self), long=long, rates=rates)
 
     def _padded(self, frames: int) -> tuple[np.ndarray, np.ndarray]:
         store = self.store

@@ -36,9 +36,12 @@ class MemoryStore(ClipStore):
 
     __reduce__ = object.__reduce__
 
-    def __init__(self, poses: Iterable[np.ndarray], layout: Layout, labels: Any = ()) -> None:
-        pairs = enumerate(itertools.zip_longest(poses, labels))
-        rows, self._clips = zip(*(encode(Clip(str(index), *pair)) for index, pair in pairs))
+    def __init__(
+        self, poses: Iterable[np.ndarray], layout: Layout, labels: Any = (), rates: Any = ()
+    ) -> None:
+        each = enumerate(itertools.zip_longest(poses, labels, rates))
+        clips = (Clip(str(index), own, label, fps=rate) for index, (own, label, rate) in each)
+        rows, self._clips = zip(*map(encode, clips))
         self.path = Path('memory')
         self._load_index(_index(rows, layout, 'skeletons', None))
         if self.skipped:

@@ -27,7 +27,7 @@ OUTPUT_TYPES = {
     'usable': TensorProto.BOOL,
     'features': TensorProto.FLOAT,
 }
-TRANSFORMED = 'poses', 'lengths', 'present'
+TRANSFORMED = 'poses', 'lengths', 'present', 'speeds'
 VOTE = 'support', 'score', 'features'
 CONTEXT = 'layout', 'channels', 'people', 'frames'  # what a part is built from, beside its config
 
@@ -46,7 +46,8 @@ class Preprocessing(nn.Module):
 
     def transform(self, poses: Tensor) -> tuple[Tensor, ...]:
         batch = self.transforms(unlabelled(poses, torch.full((1,), poses.shape[2])))
-        return batch.poses, batch.lengths, batch.present
+        speeds = torch.zeros(1) if batch.speeds is None else batch.speeds
+        return batch.poses, batch.lengths, batch.present, speeds
 
     def forward(self, keypoints: Tensor, poses: Tensor) -> tuple[Tensor, ...]:
         return *clean(keypoints, *self.sizes), *self.transform(poses)
@@ -59,8 +60,11 @@ class Voter(nn.Module):
         super().__init__()
         self.member, self.members = folded(member, example), members
 
-    def forward(self, poses: Tensor, lengths: Tensor, present: Tensor) -> tuple[Tensor, ...]:
-        outputs = self.member(replace(unlabelled(poses, lengths), present=present))
+    def forward(
+        self, poses: Tensor, lengths: Tensor, present: Tensor, speeds: Tensor, rates: Tensor
+    ) -> tuple[Tensor, ...]:
+        batch = replace(unlabelled(poses, lengths), present=present, speeds=speeds, rates=rates)
+        outputs = self.member(batch)
         return self.member.vote(outputs, self.members)
 
 
@@ -84,6 +88,7 @@ class ClipGraph(nn.Module):
             clean=torch.ones(1, people, 89, joints, coords),
         )
         self.transformed = dict(zip(TRANSFORMED, self.preprocessing.transform(self.raw['clean'])))
+        self.transformed['rates'] = torch.ones(1)
         count = len(ensemble.members)
         example = unlabelled(
             torch.ones_like(self.transformed['poses']), self.transformed['lengths']
@@ -106,14 +111,18 @@ class ClipGraph(nn.Module):
         for name in voters:
             voter = self._voter(name)
             nodes += [node('Identity', f'preprocessing.{n}', f'{name}.{n}') for n in TRANSFORMED]
-            nodes += voter.node
+            nodes += [node('Identity', 'clip.rate', f'{name}.rates'), *voter.node]
             tensors += voter.initializer
         ports = [
             helper.make_tensor_value_info(f'clip.{name}', kind, None)
             for name, kind in OUTPUT_TYPES.items()
         ]
         distinct = list({each.name: each for each in tensors}.values())
-        graph = helper.make_graph(nodes + _join(voters), 'clip', first.input[:1], ports, distinct)
+        inputs = [
+            first.input[0],
+            helper.make_tensor_value_info('clip.rate', TensorProto.FLOAT, [1]),
+        ]
+        graph = helper.make_graph(nodes + _join(voters), 'clip', inputs, ports, distinct)
         ordered = ir.serde.deserialize_graph(graph)
         ordered.sort()
         return stripped(ir.to_proto(ordered))

@@ -15,7 +15,7 @@ from mmossar import __version__
 from mmossar.deploy.clip_graph import OUTPUT_TYPES, node, scalars
 from mmossar.deploy.exporter import IR_VERSION, OPSET
 from mmossar.runtime import Model
-from mmossar.runtime.graph import INPUT, METADATA, OUTPUTS
+from mmossar.runtime.graph import INPUT, METADATA, OUTPUTS, RATES
 from mmossar.skeleton import Layout
 
 WRITER = f'Exported by mmossar {__version__}.'
@@ -23,10 +23,14 @@ WRITER = f'Exported by mmossar {__version__}.'
 
 def build_graph(clip_graph: GraphProto, features: int, manifest: Mapping[str, Any]) -> bytes:
     """The ONNX file. It has the output ``known`` only if the manifest has a threshold."""
-    nodes = [node('Scan', INPUT, ' '.join(OUTPUT_TYPES), body=clip_graph, num_scan_inputs=1)]
+    nodes = [
+        node('Scan', f'{INPUT} rates', ' '.join(OUTPUT_TYPES), body=clip_graph, num_scan_inputs=2)
+    ]
     types, constants = dict(OUTPUT_TYPES), list[TensorProto]()
     if manifest['sided'] is not None:
         nodes, constants = _with_mirror(clip_graph, manifest)
+    nodes = [*_rates(), *nodes]
+    constants.append(numpy_helper.from_array(np.zeros(1, 'f'), RATES))
     if manifest['threshold'] is not None:
         types['known'] = TensorProto.BOOL
         constants += scalars(threshold=manifest['threshold'])
@@ -47,6 +51,8 @@ def build_graph(clip_graph: GraphProto, features: int, manifest: Mapping[str, An
 
     axes: list[Any] = ['clips', 'people', 'frames', len(manifest['layout']['joints']), 'values']
     inputs = [port(INPUT, TensorProto.FLOAT, axes)]
+    if manifest['fps']:  # An input that has a value already is optional.
+        inputs.append(port(RATES, TensorProto.FLOAT, ['rates']))
     model = helper.make_model(
         helper.make_graph(nodes, 'mmossar', inputs, outputs, constants),
         ir_version=IR_VERSION,
@@ -57,6 +63,15 @@ def build_graph(clip_graph: GraphProto, features: int, manifest: Mapping[str, An
     )
     helper.set_model_props(model, {METADATA: json.dumps(manifest)})
     return model.SerializeToString()
+
+
+def _rates() -> list[NodeProto]:
+    """From one frame rate, or one for each clip, to ``rates`` [N, 1]."""
+    return [
+        node('Shape', INPUT, 'rates.clips', end=1),
+        node('Expand', f'{RATES} rates.clips', 'rates.each'),
+        node('Flatten', 'rates.each', 'rates'),
+    ]
 
 
 def _with_mirror(
@@ -73,7 +88,8 @@ def _with_mirror(
         node('Gather', f'{INPUT} mirror.order', 'mirror.swapped', axis=3),
         node('Mul', 'mirror.swapped mirror.flip', 'mirror.keypoints'),
         node('Concat', f'{INPUT} mirror.keypoints', 'both.keypoints', axis=0),
-        node('Scan', 'both.keypoints', doubled, body=clip_graph, num_scan_inputs=1),
+        node('Concat', 'rates rates', 'both.rates', axis=0),
+        node('Scan', 'both.keypoints both.rates', doubled, body=clip_graph, num_scan_inputs=2),
         *(node('Split', f'both.{n}', f'own.{n} mirror.{n}', num_outputs=2) for n in OUTPUT_TYPES),
         node('Gather', 'mirror.allowed mirror.class', 'mirror.weight'),
         node('Cast', 'mirror.weight', 'mirror.may', to=TensorProto.BOOL),

@@ -25,7 +25,7 @@ TRAINING_KEYS = (
 OTHER_KEYS = (
     *('scorer', 'work_dir', 'custom_imports', 'env_cfg', 'compile'),
     *('default_hooks', 'log_level', 'log_processor', 'visualizer'),
-    *('default_backbone', 'default_schedule', 'shrink_scores'),
+    *('default_backbone', 'default_schedule', 'shrink_scores', 'few_shot'),
 )
 
 

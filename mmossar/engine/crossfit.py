@@ -20,8 +20,8 @@ def cross_fit(
     """Return the members, and each held-out clip's result by the one that did not see it."""
     # Negatives are one more class, which every member trains on.
     others = np.full(len(data.negatives), len(data.labels))
-    poses = [*(clip.poses for clip in data.clips), *data.negatives]
-    store = MemoryStore(poses, data.layout, np.append(data.classes, others))
+    poses, rates = zip(*((clip.poses, clip.fps) for clip in (*data.clips, *data.negatives)))
+    store = MemoryStore(poses, data.layout, np.append(data.classes, others), rates)
     known, experiments = range(len(data.labels) + bool(data.negatives)), []
     for fold, own in enumerate(seeded(cfg, seed, folds.count)):
         test = np.flatnonzero(folds.of == fold)
@@ -33,7 +33,9 @@ def cross_fit(
     for fold, member in enumerate(members):
         rows = np.flatnonzero(folds.of == fold).tolist()
         alone = Ensemble.of_checkpoints([member], store.coords, 'A member')
-        _, classes[rows], scores[rows], _ = alone.predict([store[row] for row in rows])
+        _, classes[rows], scores[rows], _ = alone.predict(
+            *zip(*((poses[n], rates[n]) for n in rows))
+        )
     labels, classes, scores = (each[folds.held_out] for each in (data.classes, classes, scores))
     # Guessed groups leak people between folds, and need the margin that this would take away.
     if cfg.get('shrink_scores') and not folds.guessed:

@@ -105,26 +105,31 @@ class Ensemble(nn.Module):
         classes = torch.stack(support).sum(0).argmax(1)
         return classes, torch.stack(scores).mean(0), torch.cat(features, 1)
 
-    def outputs(self, clips: Sequence[np.ndarray], fitting: bool = False) -> list[Outputs]:
-        """Each member's outputs for poses [M, T, V, C] in the model's layout, main actor first."""
+    def outputs(
+        self, clips: Sequence[np.ndarray], rates: Any = (), fitting: bool = False
+    ) -> list[Outputs]:
+        """Each member's outputs for poses [M, T, V, C] in the model's layout, main actor first.
+
+        ``rates`` has each clip's frames a second, or None.
+        """
         layout = Layout.of(self.settings['model']['layout'])
-        store = MemoryStore((poses[: self.people] for poses in clips), layout)
+        store = MemoryStore((poses[: self.people] for poses in clips), layout, rates=rates)
         whole = Clips(store, np.arange(len(store)), np.full(len(store), UNKNOWN), self.people)
         wanted = self.members[0].scorer.wanted(self.members[0].network.provides if fitting else ())
         return [infer(member.network, whole, wanted) for member in self.members]
 
-    def predict(self, clips: Sequence[np.ndarray]) -> Verdicts:
-        classes, scores, _ = self.decide(self.outputs(clips))
+    def predict(self, clips: Sequence[np.ndarray], rates: Any = ()) -> Verdicts:
+        classes, scores, _ = self.decide(self.outputs(clips, rates))
         return Verdicts(np.full(len(clips), UNKNOWN), classes.numpy(), scores.numpy())
 
-    def enroll(self, clips: Sequence[np.ndarray]) -> None:
+    def enroll(self, clips: Sequence[np.ndarray], rates: Any = ()) -> None:
         """Add the next class, from a few of its clips."""
         if not self.members[0].scorer.can_enroll:
             raise InputError(
                 f'The scorer {self.settings["scorer"]["type"]} cannot add a class without '
                 'training. Fit again with the new clips, or fit with the default method.'
             )
-        for member, outputs in zip(self.members, self.outputs(clips, fitting=True)):
+        for member, outputs in zip(self.members, self.outputs(clips, rates, fitting=True)):
             member.scorer.enroll(outputs)
 
 

@@ -84,7 +84,7 @@ def calibrate(
             fps = model.fps and model.fps * pace
             clips = [Clip('', take.poses[:, each.start : each.stop], fps=fps) for each in segments]
             truths += _truths(row, take)
-            for segment, answer in zip(segments, model.predict(clips)):
+            for segment, answer in zip(segments, model.predict(clips, hints=False)):
                 if answer.label is not None:
                     label = model.labels.index(answer.label)
                     events.append(Event(str(row), 0, *segment[:2], label, label, answer.score))

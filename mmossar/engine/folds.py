@@ -12,6 +12,8 @@ from mmossar.skeleton import Layout
 MEMBERS = 4
 ALWAYS_SEEN = -1
 MIN_HELD_OUT = 0.5  # of the clips
+DISTINCT = 0.15  # the silhouette from which clusters of builds are taken for people
+FINE = 64  # clusters otherwise
 MAX_FRAMES = 1000  # of a clip, to estimate its build
 
 
@@ -29,7 +31,7 @@ class Folds:
 
     @property
     def count(self) -> int:
-        return int(self.of.max()) + 1
+        return int(self.of.max()) + 1 or MEMBERS
 
     @property
     def held_out(self) -> np.ndarray:
@@ -76,8 +78,11 @@ def guess_groups(
     """Cluster the clips by build, so that one person's repeats of an action stay together.
 
     Each class's mean is taken away first, because an action changes the lengths that a camera sees.
+    Where a few people are not found, small clusters do: large ones would each be a viewpoint, and
+    harder to hold out than a new person is.
     """
     from sklearn.cluster import KMeans  # A second to import, which only guessing should cost.
+    from sklearn.metrics import silhouette_score
 
     with warnings.catch_warnings(action='ignore'):  # Bones never seen; fewer bodies than clusters.
         builds = np.stack([_build(clip.poses[0], layout) for clip in clips])
@@ -87,7 +92,13 @@ def guess_groups(
         # A badly tracked clip would take a cluster for itself.
         sizes = np.linalg.norm(builds, axis=1, keepdims=True)
         builds /= np.maximum(sizes, np.median(sizes) + 1e-12)
-        return KMeans(min(MEMBERS, len(clips)), n_init=10, random_state=seed).fit_predict(builds)
+        groups = KMeans(min(MEMBERS, len(clips)), n_init=10, random_state=seed).fit_predict(builds)
+        fine = min(FINE, len(clips) // MEMBERS)
+        if fine <= MEMBERS or groups.max() == 0:
+            return groups
+        if silhouette_score(builds, groups, sample_size=2000, random_state=seed) >= DISTINCT:
+            return groups
+        return KMeans(fine, n_init=1, random_state=seed).fit_predict(builds)
 
 
 def _build(poses: np.ndarray, layout: Layout) -> np.ndarray:

@@ -36,7 +36,7 @@ class EpochHook(Hook):
             runner.epoch,
             runner.max_epochs,
             torch.tensor(clips.labels, device=runner.network.data_preprocessor.device),
-            lambda network, rows: infer(network, clips[rows.numpy()]),
+            lambda network, rows, wanted=(): infer(network, clips[rows.numpy()], wanted),
             lambda network: infer(network, target),
             runner.stage,
             torch.tensor(target.ids) if target else None,

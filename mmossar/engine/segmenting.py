@@ -101,7 +101,7 @@ class Footage:
         if untrimmed and (_folds(sources) >= 0).mean() < MIN_HELD_OUT:
             sources = [part for source in sources for part in _quarters(source)]
         of = _folds(sources) if untrimmed else np.full(len(sources), ALWAYS_SEEN)
-        for poses in data.negatives:
+        for poses in (clip.poses for clip in data.negatives):
             sources.append(Source(Take(poses, [(0, poses.shape[1], len(classes))]), 1, None, False))
         steps = np.clip(data.window / fps / STEP_SECONDS, STEPS, MAX_STEPS) if fps else STEPS
         return cls(

@@ -18,10 +18,9 @@ from mmossar.poses.origin import all_centred
 from mmossar.poses.people import require_body
 from mmossar.poses.summary import describe_poses, summary_text
 from mmossar.poses.vertical import uprightness, with_vertical
-from mmossar.runtime.inputs import Inputs
+from mmossar.runtime.inputs import Inputs, with_rates
 from mmossar.runtime.predictions import Label
 from mmossar.skeleton import Layout
-from mmossar.utils.checks import check_positive
 from mmossar.utils.errors import InputError
 from mmossar.utils.text import listed
 
@@ -40,7 +39,7 @@ class TrainingData:
         labels: The user's own, sorted.
         layout: With its ``dims`` and ``axes`` set.
         left_out: The names of the other clips, by reason.
-        negatives: The poses of what is none of the classes.
+        negatives: Clips of what is none of the classes.
     """
 
     clips: list[Clip]
@@ -49,7 +48,7 @@ class TrainingData:
     layout: Layout
     people: int
     left_out: dict[str, list[str]]
-    negatives: Sequence[np.ndarray] = ()
+    negatives: Sequence[Clip] = ()
 
     @property
     def window(self) -> int:
@@ -112,7 +111,7 @@ def validate_training_data(
     layout = flat_if_pixels(arrays, layout)
     clips = _clips(arrays, layout)
     labels = one_each(labels, 'label', clips)
-    set_rates(clips, fps)
+    clips = list(with_rates(clips, fps))
     if groups is not None:
         subjects = one_each(groups, 'group', clips)
         clips = [replace(clip, subject=str(group)) for clip, group in zip(clips, subjects)]
@@ -137,15 +136,15 @@ def validate_training_data(
     return TrainingData(clips, classes, names, layout, people, left_out)
 
 
-def with_negatives(data: TrainingData, negatives: Any) -> TrainingData:
+def with_negatives(data: TrainingData, negatives: Any, fps: Any = None) -> TrainingData:
     """Add whatever ``predict`` takes as negatives. A copy of a labelled clip is none."""
-    clips = list(Inputs(data.layout).clips(negatives, data.people))
+    clips = list(Inputs(data.layout).clips(negatives, data.people, fps))
     rows, left_out = deduplicate([*data.clips, *clips])
-    poses = [clips[row - len(data.clips)].poses for row in rows if row >= len(data.clips)]
-    if not poses:
+    kept = [clips[row - len(data.clips)] for row in rows if row >= len(data.clips)]
+    if not kept:
         raise InputError(f'There is no usable negative.\n{describe_skipped(left_out)}'.strip())
     both = {reason: [*data.left_out.get(reason, ()), *names] for reason, names in left_out.items()}
-    return replace(data, negatives=poses, left_out=data.left_out | both)
+    return replace(data, negatives=kept, left_out=data.left_out | both)
 
 
 def _clips(arrays: Sequence[Any], layout: Layout) -> list[Clip]:
@@ -174,14 +173,6 @@ def _pixels_with_confidences(arrays: Sequence[Any], clips: Sequence[Clip]) -> bo
         return False
     third = np.concatenate([each[:, 2] for each in triples])
     return third.min() >= 0 and MIN_CONFIDENCE <= third.max() <= MAX_CONFIDENCE
-
-
-def set_rates(clips: Sequence[Clip], fps: Any) -> None:
-    """Give the clips that state no frame rate ``fps``: one number, one for each, or None."""
-    if fps is not None:
-        rates = fps if isinstance(fps, Iterable) else [fps] * len(clips)
-        for clip, rate in zip(clips, one_each(rates, 'frame rate', clips)):
-            clip.fps = clip.fps or (rate if clip.skip else float(check_positive('fps', rate)))
 
 
 def one_each(values: Any, kind: str, clips: Sequence[Clip], optional: bool = False) -> list[Any]:

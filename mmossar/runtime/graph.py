@@ -6,7 +6,7 @@ import os
 import weakref
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import onnxruntime
@@ -16,7 +16,7 @@ import mmossar
 from mmossar.runtime.manifest import Unsupported
 from mmossar.utils.processes import default_threads
 
-INPUT = 'keypoints'
+INPUT, RATES = 'keypoints', 'fps'
 OUTPUTS = ['class', 'score', 'known', 'usable', 'features']
 METADATA = 'mmossar'
 
@@ -101,24 +101,33 @@ class Graph(Session):
         return self.session.run([name], {INPUT: nobody})[0].tobytes()
 
     @property
+    def takes_rates(self) -> bool:
+        return bool(self.session.get_overridable_initializers())
+
+    @property
     def manifest(self) -> str:
         metadata = self.session.get_modelmeta().custom_metadata_map
         if METADATA not in metadata:
             raise ValueError('it is an ONNX file with no labels or layout of ours')
         return metadata[METADATA]
 
-    def __call__(self, clips: Sequence[np.ndarray]) -> list[GraphOutput]:
-        """Run the graph on poses [M, T, V, C] of any M and T."""
+    def __call__(self, clips: Sequence[np.ndarray], rates: Any = None) -> list[GraphOutput]:
+        """Run the graph on poses [M, T, V, C] of any M and T, with frame ``rates`` or zeros."""
         session, batched = self.session, list(batches([clip.shape for clip in clips]))
+        timed = rates is not None and self.takes_rates
+
+        def run(rows: list[int]) -> list[GraphOutput]:
+            inputs = {RATES: np.array([rates[row] for row in rows], np.float32)} if timed else {}
+            return _run(session, inputs | {INPUT: pad([clips[row] for row in rows])})
+
         with ThreadPoolExecutor(self.workers) as pool:
-            each = pool.map if min(self.workers, len(batched)) > 1 else map
-            found = each(lambda rows: _run(session, [clips[row] for row in rows]), batched)
+            found = (pool.map if min(self.workers, len(batched)) > 1 else map)(run, batched)
             outputs = dict(zip(itertools.chain(*batched), itertools.chain(*found)))
         return [outputs[row] for row in range(len(clips))]
 
 
-def _run(session: onnxruntime.InferenceSession, clips: Sequence[np.ndarray]) -> list[GraphOutput]:
-    *columns, features = session.run(OUTPUTS, {INPUT: pad(clips)})
+def _run(session: onnxruntime.InferenceSession, inputs: dict[str, Any]) -> list[GraphOutput]:
+    *columns, features = session.run(OUTPUTS, inputs)
     return list(map(GraphOutput, *(column.tolist() for column in columns), features))
 
 

@@ -33,6 +33,7 @@ from mmossar.poses.outliers import drop_outliers
 from mmossar.poses.people import require_body
 from mmossar.poses.recording import PIECE, Recording, part_of
 from mmossar.skeleton import Layout
+from mmossar.utils.checks import check_positive
 from mmossar.utils.errors import InputError
 
 
@@ -44,12 +45,16 @@ class Inputs:
         self.stated = target if stated is None else as_layout(stated)
         self._context = contextvars.copy_context()  # A video may be read after its `with` block.
 
-    def clips(self, given: Any, people: int) -> Iterator[Clip]:
+    def clips(self, given: Any, people: int, fps: Any = None) -> Iterator[Clip]:
         """Yield the clips of an array, a ``Clip``, a ``Recording``, a path, or of several.
 
         A lone array of four axes is a stack of clips if the model watches one person, and
-        otherwise one clip of several people.
+        otherwise one clip of several people. ``fps`` is the frame rate of the clips that state
+        none: one number, or one for each clip.
         """
+        return with_rates(self._clips(given, people), fps)
+
+    def _clips(self, given: Any, people: int) -> Iterator[Clip]:
         shape = tuple(getattr(given, 'shape', ()))
         axes = (2,) if is_flat(shape, self.stated) else (3,) if people == 1 else (3, 4)
         lone = len(shape) in axes
@@ -171,6 +176,23 @@ def name_of(recording: Any) -> str:
     if isinstance(recording, Clip | Recording):
         return recording.name
     return str(Camera.of(recording) or recording) if _is_path(recording) else 'recording'
+
+
+def with_rates(clips: Iterable[Clip], fps: Any) -> Iterator[Clip]:
+    """Give the clips that state no frame rate ``fps``: one number, one for each, or None."""
+    if not getattr(fps, 'ndim', isinstance(fps, Iterable) and not isinstance(fps, str)):
+        pairs: Iterable = zip(clips, itertools.repeat(fps))
+    elif len(clips := list(clips)) == len(fps := list(fps)):
+        pairs = zip(clips, fps)
+    else:
+        raise InputError(
+            f'There are {len(clips):,} clips and {len(fps):,} frame rates. Give one for each clip.'
+        )
+    for clip, rate in pairs:
+        if rate is not None:
+            rate = float(check_positive('fps', rate.item() if hasattr(rate, 'item') else rate))
+            clip.fps = clip.fps or rate
+        yield clip
 
 
 def _is_path(item: Any) -> bool:

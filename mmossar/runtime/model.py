@@ -15,15 +15,13 @@ import numpy as np
 import mmossar
 from mmossar.formats import Clip
 from mmossar.formats.safe.bounded import MALFORMED
-from mmossar.poses.clips import to_clips
-from mmossar.poses.origin import origin_hint
-from mmossar.poses.vertical import axes_hint
 from mmossar.runtime import archive
 from mmossar.runtime.clusters import Group, cluster
 from mmossar.runtime.detector import Detector
 from mmossar.runtime.event_clips import unknown_events
 from mmossar.runtime.explanations import NO_TEMPLATES, Explanation, explain
 from mmossar.runtime.graph import MAX_VALUES, UNREADABLE, Graph, Session
+from mmossar.runtime.hints import likely_causes
 from mmossar.runtime.inputs import Inputs
 from mmossar.runtime.manifest import MAX_WINDOW, Unsupported, parse, validated
 from mmossar.runtime.motions import Body
@@ -109,26 +107,38 @@ class Model:
             )
         archive.write(Path(path), self.manifest, self.graph, self.weights, self.templates)
 
-    def predict(self, clips: Any, layout: Any = None, columns: Any = None) -> list[Prediction]:
+    def predict(
+        self,
+        clips: Any,
+        layout: Any = None,
+        columns: Any = None,
+        fps: Any = None,
+        hints: bool = True,
+    ) -> list[Prediction]:
         """Classify each clip, in order. No prediction depends on the other clips.
 
         Args:
             clips: A list of arrays [T, V, C] or [M, T, V, C], of ``Clip`` objects or of paths;
                 or just one. A lone array of four axes is a stack of clips if the model watches
                 one person, and otherwise one clip.
+            fps: Frames a second, one number or one for each clip, where a clip does not state it.
+            hints: Look for the cause of each rejection, which runs that clip up to twice more.
         """
-        return [found for found, _ in self._predictions(self._clips(clips, layout, columns))]
+        read = self._clips(clips, layout, columns, fps)
+        return [found for found, _ in self._predictions(read, hints)]
 
-    def explain(self, clips: Any, layout: Any = None, columns: Any = None) -> list[Explanation]:
+    def explain(
+        self, clips: Any, layout: Any = None, columns: Any = None, fps: Any = None
+    ) -> list[Explanation]:
         """Predict, and name the body parts and moments that differ most from the nearest class."""
         if not self.templates:
             raise InputError(NO_TEMPLATES)
         body = Body(self.layout, self.people)
         templates = read_templates(self.templates, self.layout, self.people, len(self.labels))
-        read, again = itertools.tee(self._clips(clips, layout, columns))
+        read, again = itertools.tee(self._clips(clips, layout, columns, fps))
         return [
             explain(found, clip, body, templates[self.labels.index(found.nearest)])
-            for (found, _), clip in zip(self._predictions(read), again)
+            for (found, _), clip in zip(self._predictions(read, hints=True), again)
         ]
 
     def stream(
@@ -137,7 +147,8 @@ class Model:
         """Start a live feed. ``window`` is a typical clip's frames, and ``stride`` an eighth."""
         window = _count_or_default('window', window, self.window, MAX_WINDOW)
         stride = _count_or_default('stride', stride, max(1, round(window / STEPS)), MAX_WINDOW)
-        return Stream(self.predict, Inputs(self.layout, layout), window, stride)
+        predict = functools.partial(self.predict, hints=False)
+        return Stream(predict, Inputs(self.layout, layout), window, stride)
 
     def detect(
         self, recording: Any, fps: float | None = None, layout: Any = None, columns: Any = None
@@ -189,7 +200,7 @@ class Model:
         if events:
             pairs = list(unknown_events(self, inputs, clips, fps))
             found, clips = [event for event, _ in pairs], [clip for _, clip in pairs]
-        read = (to_clips(clip, fps=fps)[0] for clip in inputs.clips(clips, self.people))
+        read = inputs.clips(clips, self.people, fps)
         rejected = [
             (index, prediction, features)
             for index, (prediction, features) in enumerate(self._predictions(read))
@@ -208,12 +219,12 @@ class Model:
             for rows in cluster(np.array(features, np.float64))
         ]
 
-    def enroll(self, label: Label, clips: Any, layout: Any = None) -> 'Model':
+    def enroll(self, label: Label, clips: Any, layout: Any = None, fps: Any = None) -> 'Model':
         """Add a class to this model from a few clips, with no training, and return the model.
 
         It needs torch. ``mmossar.enroll(model, label, clips)`` makes a new model instead.
         """
-        grown = mmossar.enroll(self, label, list(self._clips(clips, layout)))
+        grown = mmossar.enroll(self, label, list(self._clips(clips, layout, fps=fps)))
         self.manifest, self.graph, self.weights = grown.manifest, grown.graph, grown.weights
         self.templates = grown.templates
         vars(self).pop('session', None)
@@ -223,10 +234,14 @@ class Model:
         """Return a new model for the site of the ``unlabelled`` clips. See ``mmossar.adapt``."""
         return mmossar.adapt(self, clips, labels, unlabelled, **settings)
 
-    def _clips(self, given: Any, layout: Any, columns: Any = None) -> Iterator[Clip]:
-        return Inputs(self.layout, layout, columns).clips(given, self.people)
+    def _clips(
+        self, given: Any, layout: Any, columns: Any = None, fps: Any = None
+    ) -> Iterator[Clip]:
+        return Inputs(self.layout, layout, columns).clips(given, self.people, fps)
 
-    def _predictions(self, clips: Iterable[Clip]) -> Iterator[tuple[Prediction, np.ndarray]]:
+    def _predictions(
+        self, clips: Iterable[Clip], hints: bool = False
+    ) -> Iterator[tuple[Prediction, np.ndarray]]:
         for chunk in _chunks(clips):
             if any(clip.dropped for clip in chunk):
                 warnings.warn(
@@ -237,19 +252,23 @@ class Model:
                 )
             for message in dict.fromkeys(text for clip in chunk for text in clip.warnings):
                 warnings.warn(message, stacklevel=1)
-            outputs = self.session([clip.poses[:0] if clip.skip else clip.poses for clip in chunk])
-            for clip, output in zip(chunk, outputs):
+            outputs = self.session(
+                [clip.poses[:0] if clip.skip else clip.poses for clip in chunk],
+                [clip.fps or 0 for clip in chunk],
+            )
+            rejected = [
+                n for n, each in enumerate(outputs) if hints and each.usable and not each.known
+            ]
+            causes = likely_causes(
+                self.session, self.manifest, self.layout, [chunk[n] for n in rejected]
+            )
+            hinted = dict(zip(rejected, causes))
+            for row, (clip, output) in enumerate(zip(chunk, outputs)):
                 nearest = self.labels[output.nearest]
                 label = nearest if output.known else None
                 reason = None if output.usable else clip.skip or NO_POSE
-                hint = None if output.known or reason else self._hint(clip)
                 found = clip.name, label, nearest, output.score, reason, clip.dropped
-                yield Prediction(*found, hint=hint), output.features
-
-    def _hint(self, clip: Clip) -> str | None:
-        upright, centred = self.manifest['upright'] or [1.0], self.manifest['centred']
-        turned = axes_hint(clip.poses, self.layout, upright)
-        return turned or origin_hint(clip.poses, self.layout, centred)
+                yield Prediction(*found, hint=hinted.get(row)), output.features
 
 
 def _chunks(clips: Iterable[Clip]) -> Iterator[list[Clip]]:

@@ -136,7 +136,8 @@ class Track:
         return not segment.idle or (is_long and bool(self._quiet))
 
     def _predict(self, clips: list[np.ndarray]) -> list[Prediction]:
-        return self._model.predict([Clip('', x, fps=self._fps) for x in clips]) if clips else []
+        timed = [Clip('', poses, fps=self._fps) for poses in clips]
+        return self._model.predict(timed, hints=False) if clips else []
 
     def _verdict(self, segment: Segment, poses: np.ndarray, answer: Prediction) -> Verdict:
         span = Span.of(answer, '', self._first + segment.start, self._first + segment.stop)

@@ -52,10 +52,11 @@ class ClassDistance(Scorer):
         self.means = torch.cat([self.means, self.whitened(outputs).mean(0, keepdim=True)])
 
     def per_class(self, outputs: Outputs) -> Tensor:
-        scores = self.closeness(outputs, self.means)
+        means = torch.cat([self.means, self.negative]) if self.negatives else self.means
+        scores = self.closeness(outputs, means)
         if not self.negatives:
             return scores
-        return scores - REPULSION * (self.closeness(outputs, self.negative) - scores).relu()
+        return scores[:, :-1] - REPULSION * (scores[:, -1:] - scores[:, :-1]).relu()
 
     def closeness(self, outputs: Outputs, means: Tensor) -> Tensor:
         """Each clip's score for each of the whitened ``means``."""

@@ -6,36 +6,72 @@ from torch import Tensor
 
 from mmossar.registry import SCORERS
 from mmossar.scorers.gaussian import class_means, whitener
+from mmossar.scorers.speed import Speeds
 from mmossar.scorers.tempo import ClassDistance
 from mmossar.structures import Outputs
 
-VARIANT_WEIGHT = 0.5  # of the spread that variants add, in the covariance
+VARIANT_WEIGHT = 0.2  # of the spread that variants add, in the covariance
+LENIENCY = 0.3  # added to the score for a variant, whose mean is only an estimate
+UNTRAINED = 0.35  # and for an enrolled class, whose clips the network has not drawn together
 
 
 @SCORERS.register_module()
 class VariantDistance(ClassDistance):
     """``ClassDistance`` with a mean for each class's clips, and one for each of their variants.
 
-    A class is as near as its nearest mean, so a variant is accepted with no loss of detail.
+    A class is as near as its nearest mean, so a variant is accepted with no loss of detail. An
+    unusual speed counts against a class (see ``Speeds``), and one with few clips has an allowance.
+    The distance is in the unit features' own scale, so scores compare across networks.
     """
 
     fit_requires = ('variants',)
+    one_shot = 1.5, 0.5
     means: Tensor  # [K, 1 + variants, S·D], whitened
+    typical: Tensor  # [1], the clips of a class
+    allowances: Tensor  # [K]
+
+    def __init__(self, shrinkage: float = 0.35, negatives: bool = False) -> None:
+        super().__init__(shrinkage, negatives)
+        self.speeds = Speeds()
 
     def fit(self, train: Outputs, labels: Tensor) -> None:
-        rows = _rows(train).double()
-        means = class_means(rows.flatten(1), labels, train.logits.shape[-1])
-        means = means.view(-1, *rows.shape[1:])
+        rows, classes = _rows(train).double(), train.logits.shape[-1]
+        means = class_means(rows.flatten(1), labels, classes).view(-1, *rows.shape[1:])
         gaps = rows - means[labels]
         gaps[:, 1:] = VARIANT_WEIGHT * (gaps[:, 1:] - gaps[:, :1])
-        within = whitener(gaps.flatten(0, 1) * gaps.shape[1] ** 0.5, self.shrinkage, floor=1e-7)
-        self.store(within, means, train.features)
+        # The fewer clips a class has, the less they tell of the covariance.
+        ridge = self.shrinkage + classes / max(len(rows) - classes, 0.1)
+        within = whitener(gaps.flatten(0, 1), ridge, floor=1e-9)
+        self.store(within * len(within) / within.norm(), means, train.features)
+        self.speeds.fit(_pace(train), labels, classes)
+        counts = labels.bincount(minlength=classes)[: len(self.means)].to(self.means).clamp(min=1)
+        self.register_buffer('typical', counts.median()[None])
+        self.register_buffer('allowances', self._allowances(counts))
 
     def enroll(self, outputs: Outputs) -> None:
+        self.speeds.insert(len(self.means), _pace(outputs))
         self.means = torch.cat([self.means, _rows(outputs).mean(0, keepdim=True) @ self.within])
+        own = self._allowances(len(outputs)) + UNTRAINED * (1 - 1 / self.typical)
+        self.allowances = torch.cat([self.allowances, own])
+
+    def per_class(self, outputs: Outputs) -> Tensor:
+        """Half of an allowance is for the nearest class alone, so that it takes few of the others'."""
+        scores = super().per_class(outputs) + self.allowances / 2
+        return scores + (scores >= scores.amax(1, keepdim=True)) * self.allowances / 2
 
     def closeness(self, outputs: Outputs, means: Tensor) -> Tensor:
-        return super().closeness(outputs, means.flatten(0, 1)).unflatten(1, means.shape[:2]).amax(2)
+        each = super().closeness(outputs, means.flatten(0, 1)).unflatten(1, means.shape[:2])
+        leniency = LENIENCY * (torch.arange(means.shape[1], device=means.device) > 0)
+        return self.speeds((each + leniency).amax(2), _pace(outputs))
+
+    def _allowances(self, clips: Tensor | int) -> Tensor:
+        """A new clip's squared distance to a mean of n clips grows as 1 + 1 / n."""
+        return 0.7 * ((1 + 1 / clips) / (1 + 1 / self.typical)).log().relu()
+
+
+def _pace(outputs: Outputs) -> Tensor:
+    """Each clip's speed and frame rate, [N, 2]. They are zero if the recognizer tells none."""
+    return outputs.extras.get('pace', outputs.logits.new_zeros(len(outputs), 1, 2))[:, 0]
 
 
 def _rows(outputs: Outputs) -> Tensor:

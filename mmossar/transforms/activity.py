@@ -36,12 +36,23 @@ def _idle(poses: Tensor) -> Tensor:
     return (so_far.amin(2).sum(1) - 1) * (peak[:, 0] / STILL - 2).clamp(0, 1)
 
 
+def _speeds(poses: Tensor) -> Tensor:
+    """The RMS step of poses [N, T, J, C], in radii, over their RMS distance from the mean, [N].
+
+    It is the motion's frequency, whatever its size or repetitions. A held posture has none.
+    """
+    offsets = (poses - poses.mean(1, keepdim=True)).square().sum(3)
+    steps = (poses - torch.cat([poses[:, :1], poses[:, :-1]], 1)).square().sum(3)
+    moves = (offsets.amax((1, 2)).sqrt() / STILL - 1.5).clamp(0, 1)
+    return moves * (steps.mean((1, 2)) / (offsets.mean((1, 2)) + 1e-9)).sqrt()
+
+
 @TRANSFORMS.register_module()
 class ResampleActive(nn.Module):
     """Cut the idle frames off both ends of each clip, and bring the rest to ``frames`` frames.
 
     Training keeps from ``train_share`` of the rest to all of it, and changes its pace by up to
-    ``warp``.
+    ``warp``. Testing gives the batch its ``speeds``.
     """
 
     def __init__(self, frames: int = 24, train_share: float = 0.7, warp: float = 0.5) -> None:
@@ -55,7 +66,8 @@ class ResampleActive(nn.Module):
         last = batch.lengths.to(poses.dtype)[:, None] - 1
         step = last / (COARSE - 1)
         coarse = sample(poses, torch.arange(COARSE, device=device) * step, 1.5 * step[:, 0])
-        coarse = (coarse / radius(coarse[:, :1])).transpose(1, 2).flatten(2, 3)
+        size = radius(coarse[:, :1])
+        coarse = (coarse / size).transpose(1, 2).flatten(2, 3)
         before, after = _idle(torch.cat([coarse, coarse.flip(1)]))[:, None].chunk(2)
         length = (COARSE - 1 - before - after).clamp(min=2) * step
         times = torch.linspace(-MARGIN, 1 + MARGIN, self.frames, device=device)
@@ -63,5 +75,9 @@ class ResampleActive(nn.Module):
             times = warp_randomly(times, last, self.train_share, self.warp)
         times = torch.minimum((before * step + times * length).relu(), last)
         steps = length[:, 0] * (1 + 2 * MARGIN) / self.frames
+        poses, speeds = sample(poses, times, steps), None
+        if not self.training:
+            frames = (times[:, -1] - times[:, 0]).clamp(min=1) / max(self.frames - 1, 1)
+            speeds = _speeds((poses / size).transpose(1, 2).flatten(2, 3)) / frames
         lengths = torch.full_like(batch.lengths, self.frames)
-        return replace(batch, poses=sample(poses, times, steps), lengths=lengths)
+        return replace(batch, poses=poses, lengths=lengths, speeds=speeds)

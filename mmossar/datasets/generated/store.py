@@ -38,7 +38,7 @@ class GeneratedStore:
 
 
 @DATASETS.register_module(name='GeneratedMotions')
-def generated_motions(clips: int = 192, frames: int = 28, style: float = 0.7) -> Dataset:
+def generated_motions(clips: int = 160, frames: int = 28, style: float = 0.6) -> Dataset:
     """Procedurally generated actions, for pretraining.
 
     Args:

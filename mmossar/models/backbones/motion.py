@@ -1,8 +1,7 @@
 """The motion encoder: a temporal network on each person, seen from where that person stands."""
 
-import math
-from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any, Self
 
 import torch
 import torch.nn.functional as F
@@ -14,14 +13,14 @@ from mmossar.models.backbones.tempo import Step
 from mmossar.registry import BACKBONES
 from mmossar.skeleton import Layout
 from mmossar.skeleton.body import BODY, body_weights, is_body
-from mmossar.skeleton.hierarchy import hops
 from mmossar.transforms.canonical import bones, radius, seen
 from mmossar.transforms.spatial import rotations
-from mmossar.utils.checks import check_non_negative
+from mmossar.utils.checks import check_int_range, check_non_negative
 from mmossar.utils.errors import InputError
 
 SHIPPED = Path(__file__).with_suffix('.pth')
 TRUNK = [1, 2, 7, 8]  # shoulders and hips
+SIDE = 64, 96, 128  # the side branch's widths
 LEVELLED = 0.5, 0.2  # cosines of a body's tilt: it is levelled fully above one, not below the other
 
 
@@ -33,6 +32,20 @@ def _with_velocity(values: Tensor) -> Tensor:
     """Flatten [N, T, V, 3] and its change over time into [N, T, 6V]."""
     change = values - torch.cat([values[:, :1], values[:, :-1]], 1)
     return torch.cat([values, change * (values.shape[1] / 6.4)], 2).flatten(2)
+
+
+def _residual(steps: Any, x: Tensor) -> Tensor:
+    for step in steps:
+        x = step(x) + x[:, :: step.stride]
+    return x
+
+
+def _side(inputs: int) -> nn.Sequential:
+    sizes = zip((inputs, *SIDE), SIDE, (1, 2, 1), (1, 3, 3))
+    steps = [Step(*size) for size in sizes]
+    for step in steps:  # Before a batch norm, smaller weights learn faster.
+        step.mix.weight.data /= 2
+    return nn.Sequential(*steps)
 
 
 def upright(body: Tensor) -> Tensor:
@@ -54,19 +67,6 @@ def upright(body: Tensor) -> Tensor:
     return torch.stack([x, y, torch.linalg.cross(x, y)], 2)
 
 
-class Depth(nn.Sequential):
-    """From early features [N, T / 2, D] to each joint's depth in body radii, [N, T, 13]."""
-
-    def __init__(self, width: int) -> None:
-        super().__init__(nn.Linear(2 * width, 192), nn.ReLU(), nn.Linear(192, 2 * len(BODY.joints)))
-
-    def forward(self, early: Tensor) -> Tensor:
-        context = early.mean(1, keepdim=True).expand_as(early)
-        return (
-            super().forward(torch.cat([early, context], 2)).view(len(early), -1, len(BODY.joints))
-        )
-
-
 def pretrained_state(weights: str, prefix: str) -> dict[str, Tensor]:
     """A part of a pretraining run's checkpoint: the shipped one, or that at a path."""
     path = SHIPPED if weights == 'shipped' else locate(weights)
@@ -79,14 +79,17 @@ class Motion(nn.Module):
     """Residual convolutions over time, on the 13 joints that every human layout has.
 
     All of the layout's joints, and the other people's, enter by a second input layer that starts
-    at zero, so pretrained weights fit any layout. The people's feature maps are averaged.
+    at zero, so pretrained weights fit any layout. A small side branch reads them too, and starts
+    from scratch, so that an ensemble's members differ; its features follow the others. The
+    people's feature maps are averaged.
 
     Args:
         weights: What it starts from: 'shipped', the ``final.pth`` of a pretraining run, or None.
             A layout that is no human body starts from scratch.
         dropout: The fraction of the inputs that training hides for a whole clip.
         jitter: How far training turns each person about each axis, in radians.
-        all_joints: Whether it has the second input layer.
+        all_joints: Whether it has the second input layer, and the side branch.
+        frozen: How many of the five steps keep their pretrained weights, with the input layers.
     """
 
     to_body: Tensor  # [13, V]
@@ -106,6 +109,7 @@ class Motion(nn.Module):
         dropout: float = 0.2,
         jitter: float = 0.25,
         all_joints: bool = True,
+        frozen: int = 0,
     ) -> None:
         super().__init__()
         self.weights, self.is_body = weights, is_body(layout)
@@ -123,13 +127,32 @@ class Motion(nn.Module):
             nn.init.zeros_(self.joints.weight)
         self.norm = nn.BatchNorm1d(width)
         self.steps = nn.ModuleList(Step(width, width, stride, 3) for stride in (2, 1, 2, 1, 1))
-        self.last, self.out_channels = Step(width, features, 1, 1), features
+        self.last, self.side = (
+            Step(width, features, 1, 1),
+            _side(6 * joints) if all_joints else None,
+        )
+        self.out_channels = features + SIDE[-1] * all_joints
+        check_int_range("Motion's frozen", frozen, 0, len(self.steps))
+        parts = [self.body, self.joints, self.norm, *self.steps[:frozen]]
+        self.frozen = [part for part in parts if part and frozen and weights and self.is_body]
+        for part in self.frozen:
+            part.requires_grad_(False)
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        for part in self.frozen:
+            part.eval()
+        return self
 
     def init_weights(self) -> None:
         if not (self.weights and self.is_body):
             return
         own, state = self.state_dict(), pretrained_state(self.weights, 'backbones.0.')
-        wanted = {key: value.shape for key, value in own.items() if not key.startswith('joints.')}
+        wanted = {
+            key: value.shape
+            for key, value in own.items()
+            if not key.startswith(('joints.', 'side.'))
+        }
         if wanted != {key: value.shape for key, value in state.items()}:
             raise InputError(
                 f"Motion's weights ({self.weights}) are not from a pretraining run of this width. "
@@ -179,50 +202,23 @@ class Motion(nn.Module):
     def _dropped(self, x: Tensor) -> Tensor:
         return x * F.dropout(torch.ones_like(x[:, :1]), self.dropout) if self.training else x
 
-    def encode(self, clips: Tensor) -> tuple[Tensor, Tensor]:
-        """Each person's features at half the frame rate, and their last ones at a quarter."""
-        common, rest = self.describe(clips)
+    def early(self, common: Tensor, rest: Tensor) -> Tensor:
+        """Each person's features after two steps, at half the frame rate, [N·M, T / 2, D]."""
         x = self.body(self._dropped(common))
         if self.joints:
             x = x + self.joints(self._dropped(rest))
-        x = self.norm(x.flatten(0, 1)).relu().view_as(x)
-        for n, step in enumerate(self.steps):
-            x = step(x) + x[:, :: step.stride]
-            if n == 1:
-                early = x
-        return early, self.last(x)
+        return _residual(self.steps[:2], self.norm(x.flatten(0, 1)).relu().view_as(x))
+
+    def late(self, early: Tensor) -> Tensor:
+        return self.last(_residual(self.steps[2:], early))
 
     def forward(self, clips: Tensor, present: Tensor | None = None) -> Tensor:
         """Turn clips [N, M, T, V, C] into a feature map [N, D, T', 1]."""
-        maps = self.encode(clips)[1].unflatten(0, clips.shape[:2])
+        common, rest = self.describe(clips)
+        maps = self.late(self.early(common, rest))
+        if self.side:
+            side = F.adaptive_avg_pool1d(self.side(self._dropped(rest)).mT, maps.shape[1]).mT
+            maps = torch.cat([maps, side * (maps.shape[2] / SIDE[-1]) ** 0.5], 2)
+        maps = maps.unflatten(0, clips.shape[:2])
         there = seen(clips.flatten(2))[..., None]
         return _mean(maps * there, there, (1,)).permute(0, 3, 2, 1)
-
-
-class Lifter(nn.Module):
-    """The shipped encoder as it was pretrained, which estimates the depth of a 2-D body."""
-
-    spread: Tensor  # [V, 13], each joint as a mean of the nearest ones of ``BODY``
-
-    def __init__(self, layout: Layout) -> None:
-        super().__init__()
-        self.encoder = Motion(layout, 2, 1, 'shipped', all_joints=False)
-        self.encoder.init_weights()
-        self.depth = Depth(self.encoder.norm.num_features)
-        self.depth.load_state_dict(pretrained_state('shipped', 'depth.'))
-        weights = body_weights(layout)
-        apart = hops(layout)[:, weights.argmax(1)] + len(layout.joints) * ~weights.any(1)
-        nearest = torch.tensor(apart == apart.min(1, keepdims=True)).float()
-        self.register_buffer('spread', nearest / nearest.sum(1, keepdim=True))
-        self.eval().requires_grad_(False)
-
-    def turned(self, clips: Tensor, yaws: Sequence[float]) -> Iterator[Tensor]:
-        """Yield 2-D clips [N, M, T, V, 2] as a camera would see them from each further angle."""
-        alone, there = clips.flatten(0, 1)[:, None], seen(clips)
-        depths = self.depth(self.encoder.encode(alone)[0])[:, : clips.shape[2]] @ self.spread.T
-        depths = depths[..., None] * radius(self.encoder.body_of(alone[:, 0])[0])
-        sideways = self.encoder.basis[:, 0]
-        offsets = ((clips - _mean(clips, there, (1, 2, 3))) @ sideways)[..., None]
-        for yaw in yaws:
-            shift = offsets * (math.cos(yaw) - 1) + depths.view_as(offsets) * math.sin(yaw)
-            yield clips + shift * sideways * there
