@@ -8,7 +8,8 @@ from typing import Any
 from mmengine import Config
 
 from mmossar.deploy.detection import add_segmenter
-from mmossar.deploy.package import package
+from mmossar.deploy.package import package, prepare
+from mmossar.engine.calibration import calibration_scores, is_estimated
 from mmossar.engine.checks import has_custom_parts
 from mmossar.engine.config import override
 from mmossar.engine.crossfit import cross_fit
@@ -16,7 +17,7 @@ from mmossar.engine.event_threshold import check_false_alarms
 from mmossar.engine.fit_report import describe_folds, describe_report, make_report
 from mmossar.engine.folds import Folds, make_folds
 from mmossar.engine.mirroring import sided_classes
-from mmossar.engine.recipe import FRAMES, recipe
+from mmossar.engine.recipe import FRAMES, for_data, recipe
 from mmossar.engine.recordings import cut_recordings
 from mmossar.engine.segmenting import Footage, segmenter_recipe, split_options
 from mmossar.engine.training_data import TrainingData, validate_training_data, with_negatives
@@ -86,23 +87,24 @@ def fit(
     data = data if negatives is None else with_negatives(data, negatives, rate)
     say(data)
     folds = make_folds(data.clips, data.classes, data.layout, seed)
-    check_calibration_size(int(folds.held_out.sum()), accept)
-    say(describe_folds(data, folds))
 
-    cfg = recipe(method, backbone, schedule)
+    cfg = for_data(recipe(method, backbone, schedule), data)
     cfg.data = dict(people=data.people, frames=FRAMES)
     poses = [clip.poses for clip in data.clips]
     first = dict(origin=dict(type='KeepOrigin'), proportions=fit_proportions(poses, data.layout))
     cfg.transforms = {**first, **cfg.transforms}
     cfg = _for_classes(override(cfg, split_options(options or {})[0]), data)
+    if not is_estimated(folds, data, cfg):
+        check_calibration_size(int(folds.held_out.sum()), accept)
+    say(describe_folds(data, folds))
     segmenter = segmenter_recipe(options or {}, data, bool(untrimmed))
     footage = Footage.gather(data, untrimmed) if segmenter else None
     if false_alarms is not None:
         check_false_alarms(false_alarms, footage)
     if has_custom_parts(cfg):
         _check_exportable(data, folds, cfg)
-    ensemble, held_out = cross_fit(data, folds, cfg, seed, verbose)
-    scores = sorted(held_out.scores.tolist())
+    ensemble, held_out = cross_fit(data, folds, cfg, seed, verbose, prepare)
+    scores = calibration_scores(held_out.scores, folds, data, cfg)
     threshold = source_rate(scores, accept)
     manifest = dict(
         data.facts,

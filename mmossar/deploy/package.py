@@ -18,6 +18,11 @@ from mmossar.runtime.manifest import checked
 from mmossar.utils.errors import InputError
 
 
+def prepare(ensemble: Ensemble) -> None:
+    """Capture the graph that :func:`package` will need for an ensemble of the same shape."""
+    ClipGraph(ensemble).assemble()
+
+
 def package(
     ensemble: Ensemble,
     fields: Mapping[str, Any],

@@ -25,7 +25,15 @@ TRAINING_KEYS = (
 OTHER_KEYS = (
     *('scorer', 'work_dir', 'custom_imports', 'env_cfg', 'compile'),
     *('default_hooks', 'log_level', 'log_processor', 'visualizer'),
-    *('default_backbone', 'default_schedule', 'shrink_scores', 'few_shot'),
+    *(
+        'default_backbone',
+        'default_schedule',
+        'shrink_scores',
+        'network_variance',
+        'few_shot',
+        'no_body',
+        'every_second',
+    ),
 )
 
 

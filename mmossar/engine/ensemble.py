@@ -122,6 +122,11 @@ class Ensemble(nn.Module):
         classes, scores, _ = self.decide(self.outputs(clips, rates))
         return Verdicts(np.full(len(clips), UNKNOWN), classes.numpy(), scores.numpy())
 
+    def refit(self, clips: Sequence[np.ndarray], rates: Any, classes: np.ndarray) -> None:
+        """Fit each scorer again, on these clips."""
+        for member, outputs in zip(self.members, self.outputs(clips, rates, fitting=True)):
+            member.scorer.fit(outputs, torch.from_numpy(classes))
+
     def enroll(self, clips: Sequence[np.ndarray], rates: Any = ()) -> None:
         """Add the next class, from a few of its clips."""
         if not self.members[0].scorer.can_enroll:

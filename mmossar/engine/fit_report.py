@@ -16,6 +16,8 @@ MOST_CONFUSED = 3
 
 def describe_folds(data: TrainingData, folds: Folds) -> str:
     """Say how the clips will be held out, and what that means for the threshold."""
+    if not folds.held_out.any():
+        return 'No class has a clip to hold out, so the threshold is a usual one for single clips.'
     groups = len({clip.subject for clip in data.clips} - {None})
     lines = [f'{folds.count} networks will each be tested on groups that it has not seen.']
     if folds.guessed and not groups:
@@ -42,7 +44,7 @@ def make_report(data: TrainingData, folds: Folds, held_out: Verdicts) -> dict[st
         left_out=data.left_out,
         guessed_groups=folds.guessed,
         held_out=len(truth),
-        accuracy=float((truth == predicted).mean()),
+        accuracy=float((truth == predicted).mean()) if len(truth) else None,
         confused=[
             dict(label=data.labels[true], taken_for=data.labels[taken], clips=clips)
             for (true, taken), clips in mistakes.most_common(MOST_CONFUSED)
@@ -56,9 +58,10 @@ def describe_report(manifest: Mapping[str, Any]) -> str:
     pairs = ['{label} taken for {taken_for} ({clips})'.format(**c) for c in report['confused']]
     rate = (manifest['segmenter'] or {}).get('false_alarms')
     alarms = f'Events: at most {rate:g} false alarms a minute of background\n' if rate else ''
+    tested = report['held_out'] and f'{report["accuracy"]:.1%} of {report["held_out"]:,} clips'
     return (
         f'Accuracy on held-out {"guessed " * report["guessed_groups"]}groups: '
-        f'{report["accuracy"]:.1%} of {report["held_out"]:,} clips\n'
+        f'{tested or "not measured"}\n'
         f'Threshold: {manifest["threshold"]:.4g}, to accept {100 * manifest["accept"]:g}% of known '
         'actions by new people\n'
         f'{alarms}Most confused: {listed(pairs) or "none"}'

@@ -44,7 +44,8 @@ def make_folds(clips: Sequence[Clip], classes: np.ndarray, layout: Layout, seed:
     given = Folds(stratified_group_folds(groups, classes), guessed=False)
     if given.held_out.mean() >= MIN_HELD_OUT:
         return given
-    groups = guess_groups(clips, classes, layout, seed)
+    alone = np.median(np.bincount(classes)) < MEMBERS  # A group would take most of its class.
+    groups = np.arange(len(clips)) if alone else guess_groups(clips, classes, layout, seed)
     return Folds(stratified_group_folds(groups, classes), guessed=True)
 
 

@@ -1,10 +1,11 @@
 """Train an ensemble's networks in parallel, and leave the caller's process as it was."""
 
+import itertools
 import multiprocessing
 import os
 import random
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -24,15 +25,23 @@ from mmossar.engine.resolve import Experiment
 from mmossar.engine.training import run, set_up
 from mmossar.utils.processes import exit_with_parent
 
+Meanwhile = Callable[[Checkpoint], Any] | None
+
 
 def seeded(cfg: Config, seed: int, members: int) -> list[Config]:
-    """Give each member a seed of its own."""
+    """Give each member a seed of its own, and every second one the config's ``every_second``."""
     seeds = np.random.SeedSequence(seed).generate_state(members).tolist()
-    return [override(cfg, {'randomness.seed': own}) for own in seeds]
+    kinds = itertools.cycle([{}, cfg.get('every_second', {})])
+    return [override(cfg, {**kind, 'randomness.seed': own}) for own, kind in zip(seeds, kinds)]
 
 
-def train_members(experiments: Sequence[Experiment], verbose: bool) -> list[Checkpoint]:
-    """Train each in a temporary work folder, several at once where there are cores to spare."""
+def train_members(
+    experiments: Sequence[Experiment], verbose: bool, meanwhile: Meanwhile = None
+) -> list[Checkpoint]:
+    """Train each in a temporary work folder, several at once where there are cores to spare.
+
+    ``meanwhile`` gets the first member once this process has trained its own, while others work.
+    """
     with tempfile.TemporaryDirectory(prefix='mmossar-') as folder, _restore_global_state():
         experiments = [_with(e, dict(work_dir=f'{folder}/{n}')) for n, e in enumerate(experiments)]
         set_up(experiments[0], resume=False, ranks=1)
@@ -42,7 +51,7 @@ def train_members(experiments: Sequence[Experiment], verbose: bool) -> list[Chec
             or has_custom_parts(experiments[0].cfg)  # Another process may not know them.
         )
         processes = 1 if serial else min(_cores(), len(experiments))
-        return list(map(Checkpoint.load, _train_all(experiments, processes, verbose)))
+        return list(map(Checkpoint.load, _train_all(experiments, processes, verbose, meanwhile)))
 
 
 def _cores() -> int:
@@ -53,7 +62,9 @@ def _with(experiment: Experiment, options: Mapping[str, Any]) -> Experiment:
     return replace(experiment, cfg=override(experiment.cfg, options))
 
 
-def _train_all(experiments: Sequence[Experiment], processes: int, verbose: bool) -> list[Path]:
+def _train_all(
+    experiments: Sequence[Experiment], processes: int, verbose: bool, meanwhile: Meanwhile
+) -> list[Path]:
     """This process trains as many as any worker, so its bar shows the time left for all."""
     ours, threads = range(0, len(experiments), processes), max(_cores() // processes, 1)
     paths, pending = {}, {}
@@ -67,6 +78,8 @@ def _train_all(experiments: Sequence[Experiment], processes: int, verbose: bool)
         for done, n in enumerate(ours):
             bar = {'default_hooks.progress': dict(type='ProgressBarHook', done=done, of=len(ours))}
             paths[n] = _train(_with(experiments[n], bar if verbose else {}), threads)
+        if meanwhile and pending:
+            meanwhile(Checkpoint.load(paths[0]))
         paths |= {n: future.result() for n, future in pending.items()}
     return [paths[n] for n in sorted(paths)]
 

@@ -8,10 +8,12 @@ from mmengine import Config
 
 from mmossar.datasets.dataset import Dataset
 from mmossar.engine.checks import check_settings
-from mmossar.engine.config import fragment, join, shipped
+from mmossar.engine.config import fragment, join, override, shipped
+from mmossar.engine.training_data import TrainingData
 from mmossar.formats.store import ClipStore
+from mmossar.skeleton.body import is_body
 
-METHOD, BACKBONE, SCHEDULE = 'tempo', 'ctrgcn_small', 'short'
+METHOD, BACKBONE, SCHEDULE = 'motion', 'ctrgcn_small', 'short'
 FRAMES = 32
 QUIET: dict[str, Any] = {
     'log_level': 'ERROR',
@@ -29,6 +31,14 @@ def recipe(
     parts += [fragment('backbones', backbone or parts[0].get('default_backbone', BACKBONE))]
     parts += [fragment('schedules', schedule or parts[1].get('default_schedule', SCHEDULE))]
     return join(parts, QUIET)
+
+
+def for_data(cfg: Config, data: TrainingData) -> Config:
+    """Apply the fragments' overrides for few clips, and for a layout that is no human body."""
+    cases = dict(few_shot=data.is_few_shot, no_body=not is_body(data.layout))
+    for case in filter(cases.get, cases):
+        cfg = override(cfg, cfg.get(case, {}))
+    return cfg
 
 
 def fragment_of(backbone: Mapping[str, Any]) -> str | None:

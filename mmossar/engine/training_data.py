@@ -25,6 +25,7 @@ from mmossar.utils.errors import InputError
 from mmossar.utils.text import listed
 
 MOST_PEOPLE = 2
+FEW_SHOTS = 7  # clips of a typical class, at most
 MAX_CONFIDENCE = 1.5  # Some pose tools pass 1.
 MIN_PIXELS = 10  # across a clip
 
@@ -54,6 +55,10 @@ class TrainingData:
     def window(self) -> int:
         """A typical clip's frames."""
         return int(np.median([clip.poses.shape[1] for clip in self.clips]))
+
+    @property
+    def is_few_shot(self) -> bool:
+        return bool(np.median(np.bincount(self.classes)) <= FEW_SHOTS)
 
     @property
     def facts(self) -> dict[str, Any]:

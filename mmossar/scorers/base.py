@@ -45,6 +45,8 @@ class Scorer(nn.Module):
         has_class_scores: Whether it defines ``per_class``, which an ensemble then averages.
         can_enroll: Whether it defines ``enroll``.
         takes_negatives: Whether it has the setting ``negatives``.
+        one_shot: The mean and spread of known clips' scores after a fit on one clip of each class,
+            if they are known. ``fit`` then needs no held-out clip.
     """
 
     requires: tuple[str, ...] = ()
@@ -52,6 +54,7 @@ class Scorer(nn.Module):
     has_class_scores = False
     can_enroll = False
     takes_negatives = False
+    one_shot: tuple[float, float] | None = None
 
     def wanted(self, provided: Collection[str]) -> set[str]:
         """What it requires, and those of the ``provided`` extras that its fit uses."""

@@ -24,9 +24,6 @@ INPUTS = dict(
     runners_up="the `target` clips' second-best class scores, as from ClassDistance",
 )
 SLACK = 4  # Unknown actions often resemble known ones, so their fraction is underestimated.
-# The fraction of a score's variance that is due to the network, not the clip. With the default
-# recipe it was 0.28 to 0.41 on a development split of each of three data sets.
-NETWORK_VARIANCE = 1 / 3
 
 
 def rule_inputs(rule: Mapping[str, Any]) -> list[str]:
@@ -131,14 +128,15 @@ def check_calibration_size(clips: int, accept: float) -> None:
         )
 
 
-def shrink_to_ensemble(scores: np.ndarray, networks: int) -> np.ndarray:
+def shrink_to_ensemble(scores: np.ndarray, networks: int, variance: float) -> np.ndarray:
     """Shrink out-of-fold scores towards their median, to the spread of a mean of ``networks``.
 
     An ensemble varies less than its members, so a threshold from theirs would accept too much.
+    ``variance`` is the fraction of a score's that is due to the network, not to the clip.
 
     Example:
-        >>> shrink_to_ensemble(np.array([-3.0, -1.0, 0.0]), networks=4).round(2)
+        >>> shrink_to_ensemble(np.array([-3.0, -1.0, 0.0]), networks=4, variance=1 / 3).round(2)
         array([-2.73, -1.  , -0.13])
     """
-    spread = math.sqrt(1 - NETWORK_VARIANCE * (1 - 1 / networks))
+    spread = math.sqrt(1 - variance * (1 - 1 / networks))
     return np.median(scores) + spread * (scores - np.median(scores))

@@ -55,7 +55,7 @@ class VariantDistance(ClassDistance):
         self.allowances = torch.cat([self.allowances, own])
 
     def per_class(self, outputs: Outputs) -> Tensor:
-        """Half of an allowance is for the nearest class alone, so that it takes few of the others'."""
+        """Half of an allowance is for the nearest class alone, so it takes few from others."""
         scores = super().per_class(outputs) + self.allowances / 2
         return scores + (scores >= scores.amax(1, keepdim=True)) * self.allowances / 2
 

@@ -1,4 +1,4 @@
-# The default recipe's schedule. Few clips are repeated until the run has `min_steps` steps.
+# Tempo's schedule. Few clips are repeated until the run has `min_steps` steps.
 _base_ = '../runtime.py'
 
 transforms = dict(

@@ -88,7 +88,8 @@ class Motion(nn.Module):
             A layout that is no human body starts from scratch.
         dropout: The fraction of the inputs that training hides for a whole clip.
         jitter: How far training turns each person about each axis, in radians.
-        all_joints: Whether it has the second input layer, and the side branch.
+        all_joints: Whether it has the second input layer.
+        side: Whether it then has the side branch too.
         frozen: How many of the five steps keep their pretrained weights, with the input layers.
     """
 
@@ -109,6 +110,7 @@ class Motion(nn.Module):
         dropout: float = 0.2,
         jitter: float = 0.25,
         all_joints: bool = True,
+        side: bool = True,
         frozen: int = 0,
     ) -> None:
         super().__init__()
@@ -127,11 +129,9 @@ class Motion(nn.Module):
             nn.init.zeros_(self.joints.weight)
         self.norm = nn.BatchNorm1d(width)
         self.steps = nn.ModuleList(Step(width, width, stride, 3) for stride in (2, 1, 2, 1, 1))
-        self.last, self.side = (
-            Step(width, features, 1, 1),
-            _side(6 * joints) if all_joints else None,
-        )
-        self.out_channels = features + SIDE[-1] * all_joints
+        self.last = Step(width, features, 1, 1)
+        self.side = _side(6 * joints) if all_joints and side else None
+        self.out_channels = features + SIDE[-1] * bool(self.side)
         check_int_range("Motion's frozen", frozen, 0, len(self.steps))
         parts = [self.body, self.joints, self.norm, *self.steps[:frozen]]
         self.frozen = [part for part in parts if part and frozen and weights and self.is_body]
