@@ -8,9 +8,10 @@ from hypothesis import strategies as st
 
 from mmossar import InputError, Layout
 from mmossar.datasets.synthetic import LAYOUT, synthetic_clips
+from mmossar.engine.calibration import NETWORK_VARIANCE
 from mmossar.engine.folds import ALWAYS_SEEN, MEMBERS, make_folds, stratified_group_folds
 from mmossar.formats import Clip
-from mmossar.scorers.thresholds import NETWORK_VARIANCE, shrink_to_ensemble, source_rate
+from mmossar.scorers.thresholds import shrink_to_ensemble, source_rate
 
 quickly = settings(derandomize=True, deadline=None, max_examples=60)
 
@@ -31,7 +32,7 @@ def test_single_networks_scores_set_the_rate_of_their_mean(networks):
     rng = np.random.default_rng(0)
     clips = rng.normal(0, (1 - NETWORK_VARIANCE) ** 0.5, (2, 1, 50_000))
     held_out, new = clips + rng.normal(0, NETWORK_VARIANCE**0.5, (2, networks, 50_000))
-    limit = source_rate(shrink_to_ensemble(held_out[0], networks), 0.9)
+    limit = source_rate(shrink_to_ensemble(held_out[0], networks, NETWORK_VARIANCE), 0.9)
     assert (new.mean(0) >= limit).mean() == pytest.approx(0.9, abs=0.006)
 
 

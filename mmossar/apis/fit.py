@@ -104,7 +104,7 @@ def fit(
     if has_custom_parts(cfg):
         _check_exportable(data, folds, cfg)
     ensemble, held_out = cross_fit(data, folds, cfg, seed, verbose, prepare)
-    scores = calibration_scores(held_out.scores, folds, data, cfg)
+    scores = calibration_scores(held_out.scores, ensemble, folds, data, cfg)
     threshold = source_rate(scores, accept)
     manifest = dict(
         data.facts,

@@ -5,12 +5,20 @@ import random
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 
-from mmossar.benchmark.conditions import PORTRAIT, as_fractions, conditions
+from mmossar.benchmark.classic import CLASSIC, decide, series
+from mmossar.benchmark.conditions import (
+    PORTRAIT,
+    SLOW_CAMERA,
+    as_fractions,
+    conditions,
+    speed_figures,
+)
 from mmossar.datasets.clips import Clips
 from mmossar.datasets.store import write_store
 from mmossar.evaluation import open_set_metrics
@@ -76,6 +84,9 @@ class Trial:
         negatives: Give ``fit`` every second unknown class's training clips as negatives.
         conditions: Also test the known clips under other recording conditions.
         aspect: Give all clips as fractions of an image with this ratio of width to height.
+        per_class: Train on only this many clips of each class, drawn at random.
+        classic: Also measure MiniRocket and DTW.
+        fps: The clips' frame rate. With it, also measure how speed counts.
     """
 
     settings: Mapping[str, Any]
@@ -90,6 +101,9 @@ class Trial:
     negatives: bool = False
     conditions: bool = False
     aspect: float | None = None
+    per_class: int = 0
+    classic: bool = False
+    fps: float | None = None
 
     def __post_init__(self) -> None:
         protocol = self._data().protocol
@@ -101,8 +115,9 @@ class Trial:
     def run(self, fit: Callable[..., Model]) -> Iterator[tuple[str, Figures]]:
         """Fit on the known training clips, and yield the test figures of each model by name."""
         data, keywords = self._data(), dict(self.training, seed=self.seed, verbose=False)
-        source, test = (self._clips(data.train), data.train.labels), self._clips(data.test)
-        subjects = _subjects(data.train)
+        train = data.train[drawn(data.train.labels, self.per_class, self.seed)]
+        source, test = (self._clips(train), train.labels), self._clips(data.test)
+        subjects = _subjects(train)
         groups = subjects if self.groups and len(set(subjects)) > 1 else None
         layout = self._layout(data.layout, data.train.store.coords)
         fitting = dict(self.fitting, people=self.settings.get('people'))
@@ -126,7 +141,15 @@ class Trial:
             figures |= self._enrollment(model, data.test)
         if self.timeline:
             figures |= frame_accuracy(model, test, data.test.labels, _subjects(data.test))
+        if self.fps:
+            known = data.test[data.test.labels != UNKNOWN]
+            refit = partial(fit, layout=layout, groups=groups, **keywords | fitting)
+            figures |= speed_figures(model, refit, source, (self._clips(known), known.labels))
         yield 'fit', figures
+        for name, method in CLASSIC.items() if self.classic else ():
+            inputs = series(source[0], layout), torch.tensor(train.labels), series(test, layout)
+            metrics = open_set_metrics(data.test.labels, *decide(method(*inputs)), None)
+            yield name, {METRICS[key]: metrics[key] for key in ('auroc', 'acc')}
         for fraction in () if data.target is None else (None, *self.unknown_shares):
             # The target's labels choose which clips a site has. No model is given them.
             target = self._labelled('target')
@@ -161,15 +184,23 @@ class Trial:
         if self.aspect:
             each = (as_fractions(poses, whole, self.aspect) for poses in each)
         named = zip((store.names[i] for i in clips.ids), each)
-        return [Clip(name, x[..., : layout.dims].copy(), layout=layout) for name, x in named]
+        return [
+            Clip(name, x[..., : layout.dims].copy(), layout=layout, fps=self.fps)
+            for name, x in named
+        ]
 
     def _conditions(self, model: Model, known: Clips) -> Figures:
         """The known clips that are accepted and correctly named, under each condition."""
         changes = conditions(known.store.coords, self.flat)
         clips = {name: self._clips(known, change) for name, change in changes.items()}
+        for clip in clips[SLOW_CAMERA]:
+            clip.fps = self.fps and self.fps / 6
         if self.aspect:
             clips['Portrait'] = replace(self, aspect=PORTRAIT)._clips(known)
-        found = {name: [a.label for a in model.predict(each)] for name, each in clips.items()}
+        found = {
+            name: [a.label for a in model.predict(each, hints=False)]
+            for name, each in clips.items()
+        }
         return {name: 100 * float(np.mean(known.labels == each)) for name, each in found.items()}
 
     def _unknown_pool(self, test: Clips) -> tuple[Clips, np.ndarray, np.ndarray]:
@@ -195,6 +226,13 @@ def _subjects(clips: Clips) -> list[Any]:
     return [clips.store.subjects[i] for i in clips.ids]
 
 
+def drawn(labels: np.ndarray, per_class: int, seed: int) -> np.ndarray:
+    """The indices of so many clips of each class, or with 0 of all."""
+    order = np.random.default_rng(seed).permutation(len(labels))
+    each = [order[labels[order] == k][: per_class or None] for k in np.unique(labels)]
+    return np.sort(np.concatenate(each))
+
+
 def thinned(unknown: np.ndarray, fraction: float | None, seed: int) -> np.ndarray:
     """The indices of every known clip, and of unknown ones up to ``fraction`` of the result.
 
@@ -208,13 +246,18 @@ def thinned(unknown: np.ndarray, fraction: float | None, seed: int) -> np.ndarra
 
 
 def clip_figures(model: Model, clips: list[Clip], labels: np.ndarray, threshold: float) -> Figures:
-    classes, scores = zip(*((answer.nearest, answer.score) for answer in model.predict(clips)))
+    classes, scores = zip(
+        *((answer.nearest, answer.score) for answer in model.predict(clips, hints=False))
+    )
     metrics = open_set_metrics(labels, classes, scores, threshold)
     figures = {
         title: value for key, title in METRICS.items() if (value := metrics[key]) is not None
     }
-    accepted = np.array(scores)[labels != UNKNOWN] >= threshold
-    return figures | {'Known accepted': 100 * float(accepted.mean())}
+    known, others = (np.array(scores)[rows] for rows in (labels != UNKNOWN, labels == UNKNOWN))
+    figures['Known accepted'] = 100 * float(np.mean(known >= threshold))
+    if len(others):
+        figures['UNK at 95'] = 100 * float(np.mean(others < np.quantile(known, 0.05)))
+    return figures
 
 
 def frame_accuracy(model: Model, clips: list[Clip], labels: np.ndarray, subjects: list) -> Figures:

@@ -1,12 +1,16 @@
 """Ordinary differences between recordings, applied to a test clip's poses [M, T, V, C]."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
+from mmossar.formats import Clip
+from mmossar.runtime import Model
 from mmossar.skeleton import Layout
 
+SLOW_CAMERA = 'Every sixth frame'
 IDLE = 30  # frames on each side
 TREMOR = 0.005  # of the body's height
 LANDSCAPE, PORTRAIT = 16 / 9, 9 / 16
@@ -46,7 +50,7 @@ def conditions(dims: int, flat: bool) -> dict[str, Callable[[np.ndarray, Layout]
         'Clean': lambda poses, _: poses,
         'Idle': _idle,
         'Twice': lambda poses, _: np.tile(poses, (1, 2, 1, 1)),
-        'Every sixth frame': lambda poses, _: poses[:, ::6],
+        SLOW_CAMERA: lambda poses, _: poses[:, ::6],
         'Mirrored': lambda poses, layout: layout.mirrored(poses),
     }
     if dims == 3 and flat:
@@ -54,3 +58,26 @@ def conditions(dims: int, flat: bool) -> dict[str, Callable[[np.ndarray, Layout]
     return found | (
         {'Pitched 45°': partial(_turned, degrees=45, plane=(1, 2))} if dims == 3 else {}
     )
+
+
+Labelled = tuple[list[Clip], np.ndarray]
+
+
+def speed_figures(
+    model: Model, fit: Callable[..., Model], train: Labelled, test: Labelled
+) -> dict[str, float]:
+    """How often a known action is rejected at three times its speed, and is told from that.
+
+    For the second, every second training clip is sped up and given a class of its own.
+    """
+    fast = [replace(clip, poses=clip.poses[:, ::3]) for clip in test[0]]
+    clips = [
+        replace(clip, poses=clip.poses[:, :: 1 + n % 2 * 2]) for n, clip in enumerate(train[0])
+    ]
+    twins = fit(clips, 2 * train[1] + np.arange(len(clips)) % 2)
+    both, is_fast = [*test[0], *fast], np.repeat([0, 1], len(fast))
+    shares = {'Fast: rejected': [each.label is None for each in model.predict(fast, hints=False)]}
+    for name, given in ('', both), (', no rate', [replace(clip, fps=None) for clip in both]):
+        found = np.array([each.nearest for each in twins.predict(given, hints=False)])
+        shares[f'Speed told{name}'] = list(found % 2 == is_fast)
+    return {name: 100 * float(np.mean(each)) for name, each in shares.items()}

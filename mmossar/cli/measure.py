@@ -24,6 +24,9 @@ def configure(parser: ArgumentParser) -> None:
     add('--conditions', action='store_true', help='also test under other recording conditions')
     add('--flat', action='store_true', help='drop the depth axis')
     add('--fractions', action='store_true', help='give the poses as fractions of a 16:9 image')
+    add('--fps', type=float, metavar='N', help='the frame rate: also measure how speed counts')
+    add('--per-class', type=int, default=0, metavar='CLIPS', help='train on so few of each class')
+    add('--classic', action='store_true', help='also measure MiniRocket and DTW')
     add('--no-groups', action='store_true', help='do not give `fit` the subjects')
     add('--enroll', type=int, default=0, metavar='CLIPS', help='also enroll each unknown class')
     add('--timeline', action='store_true', help='also measure timelines on joined test clips')
@@ -42,7 +45,7 @@ def run(args: Namespace) -> None:
     from mmossar.apis.fit import fit
     from mmossar.benchmark.class_splits import Trial
     from mmossar.benchmark.conditions import LANDSCAPE
-    from mmossar.utils.checks import check_int_range, check_non_negative
+    from mmossar.utils.checks import check_int_range, check_non_negative, check_positive
     from mmossar.utils.files import check_writable
 
     if args.out:
@@ -60,9 +63,11 @@ def run(args: Namespace) -> None:
     choices = args.flat, not args.no_groups, shots, args.timeline, shares
     fitting = dict(method=args.method, mirror=args.mirror)
     testing = args.negatives, args.conditions, LANDSCAPE if args.fractions else None
+    per_class = check_int_range('--per-class', args.per_class, 0, 10**6)
+    further = per_class, args.classic, args.fps and check_positive('--fps', args.fps)
     with tempfile.TemporaryDirectory() as folder:
         trials = [
-            (name, Trial(settings, seed, training, *choices, fitting, *testing))
+            (name, Trial(settings, seed, training, *choices, fitting, *testing, *further))
             for index, name in enumerate(args.data)
             for settings in _splits(name, args, f'{folder}/{index}')
             for seed in args.seeds

@@ -11,8 +11,9 @@ from mmossar.scorers.tempo import ClassDistance
 from mmossar.structures import Outputs
 
 VARIANT_WEIGHT = 0.2  # of the spread that variants add, in the covariance
-LENIENCY = 0.3  # added to the score for a variant, whose mean is only an estimate
-UNTRAINED = 0.35  # and for an enrolled class, whose clips the network has not drawn together
+LENIENCY = 0.35  # added to the score for a variant, whose mean is only an estimate
+LEAST_CLIPS = 2.5  # With fewer of a class, variants count against a clip instead.
+UNTRAINED = 0.35  # added for an enrolled class, whose clips the network has not drawn together
 
 
 @SCORERS.register_module()
@@ -25,7 +26,7 @@ class VariantDistance(ClassDistance):
     """
 
     fit_requires = ('variants',)
-    one_shot = 1.5, 0.5
+    one_shot = 0.9, 0.4
     means: Tensor  # [K, 1 + variants, S·D], whitened
     typical: Tensor  # [1], the clips of a class
     allowances: Tensor  # [K]
@@ -40,8 +41,8 @@ class VariantDistance(ClassDistance):
         gaps = rows - means[labels]
         gaps[:, 1:] = VARIANT_WEIGHT * (gaps[:, 1:] - gaps[:, :1])
         # The fewer clips a class has, the less they tell of the covariance.
-        ridge = self.shrinkage + classes / max(len(rows) - classes, 0.1)
-        within = whitener(gaps.flatten(0, 1), ridge, floor=1e-9)
+        ridge = self.shrinkage + classes / max(len(rows) - classes, 1e-3)
+        within = whitener(gaps.flatten(0, 1), ridge, floor=1e-12)
         self.store(within * len(within) / within.norm(), means, train.features)
         self.speeds.fit(_pace(train), labels, classes)
         counts = labels.bincount(minlength=classes)[: len(self.means)].to(self.means).clamp(min=1)
@@ -61,7 +62,8 @@ class VariantDistance(ClassDistance):
 
     def closeness(self, outputs: Outputs, means: Tensor) -> Tensor:
         each = super().closeness(outputs, means.flatten(0, 1)).unflatten(1, means.shape[:2])
-        leniency = LENIENCY * (torch.arange(means.shape[1], device=means.device) > 0)
+        is_variant = torch.arange(means.shape[1], device=means.device) > 0
+        leniency = is_variant * LENIENCY * (1 - LEAST_CLIPS / self.typical)
         return self.speeds((each + leniency).amax(2), _pace(outputs))
 
     def _allowances(self, clips: Tensor | int) -> Tensor:

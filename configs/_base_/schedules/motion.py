@@ -12,4 +12,5 @@ train_cfg = dict(by_epoch=True, max_epochs=10, min_steps=220)
 optim_wrapper = dict(optimizer=dict(type='AdamW', lr=5e-3, weight_decay=0.05, fused=True))
 param_scheduler = [dict(type='OneCycleLR', by_epoch=False)]
 default_hooks = dict(logger=dict(interval=100), checkpoint=dict(interval=10))
-no_body = dict(train_cfg=dict(min_steps=400))  # for `fit`, where nothing is pretrained
+# For `fit`, where nothing is pretrained.
+no_body = dict(train_cfg=dict(min_steps=400))
