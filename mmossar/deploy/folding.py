@@ -18,6 +18,7 @@ from mmossar.engine.ensemble import Member
 from mmossar.models.backbones.base import Backbone
 from mmossar.models.backbones.ctrgcn import RefinedGraph
 from mmossar.models.backbones.layers import Branches, PointwiseNorm, every
+from mmossar.models.backbones.motion import Motion
 from mmossar.models.backbones.tempo import Step, Tempo
 from mmossar.structures import Batch
 
@@ -201,6 +202,6 @@ def folded(member: Member, clip: Batch) -> Member:
     for stream, backbone in enumerate(backbones):
         if isinstance(backbone, Backbone):
             backbones[stream] = Frozen(backbone, (1, *shapes[backbone][1:]), stream)
-        elif type(backbone) is Tempo:
+        elif type(backbone) in (Motion, Tempo):
             _folded(backbone)
     return member

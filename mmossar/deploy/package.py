@@ -47,7 +47,7 @@ def package(
         if manifest['sided'] is not None:  # The ensemble knows no mirror to compare with.
             unmirrored = build_graph(graph, parts.features, dict(manifest, sided=None))
         with quietly():
-            check_graph(unmirrored, ensemble, model.layout, clips)
+            check_graph(unmirrored, ensemble, model.layout, clips, timed=bool(model.fps))
         if parent and parent.segmenter:
             return with_segmenter(model, parent.segmenter.graph, parent.manifest['segmenter'])
         return model

@@ -9,13 +9,14 @@ import torch
 from mmossar.engine.ensemble import Ensemble
 from mmossar.formats import as_clip
 from mmossar.poses.people import offsets, require_body
-from mmossar.runtime.graph import INPUT, UNREADABLE, pad
+from mmossar.runtime.graph import INPUT, RATES, UNREADABLE, pad
 from mmossar.skeleton import Layout
 from mmossar.utils.errors import InputError
 
 TOLERANCE = 1e-4
 BATCHES = 1, 2, 7
 LENGTHS = 40, 1, 150, 2, 5, 33, 64, 17, 90, 300
+FRAME_RATES = 0, 30, 10
 ADVICE = (
     'A part of your own must not branch on values or lengths in Python: see docs/deployment.md.'
 )
@@ -43,20 +44,29 @@ def _perturbed(poses: np.ndarray) -> np.ndarray:
 
 
 def check_graph(
-    graph: bytes, ensemble: Ensemble, layout: Layout, clips: Sequence[np.ndarray] = ()
+    graph: bytes,
+    ensemble: Ensemble,
+    layout: Layout,
+    clips: Sequence[np.ndarray] = (),
+    timed: bool = False,
 ) -> float:
     """Compare both on probes and on variants of ``clips``. Return the scores' largest gap.
 
-    The gap is relative for a score beyond ±1, since float32 holds only seven digits.
+    The gap is relative for a score beyond ±1, since float32 holds only seven digits. A ``timed``
+    graph is given frame rates too.
     """
     variants = map(_perturbed, clips[:: len(clips) // 8 + 1])
     usable = [poses for poses in variants if not require_body(as_clip(poses, layout)).skip]
     clips = [*probes(layout, ensemble.people), *usable]
-    expected = ensemble.predict([as_clip(poses, layout).poses for poses in clips])
+    rates = np.resize(np.array(FRAME_RATES if timed else 0, 'f'), len(clips))
+    expected = ensemble.predict([as_clip(poses, layout).poses for poses in clips], rates)
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = torch.get_num_threads(), 4
     parts = [rows for rows in np.split(np.arange(len(clips)), np.cumsum(BATCHES)) if len(rows)]
-    batches = [{INPUT: pad([clips[row] for row in rows])} for rows in parts]
+    batches = [
+        {INPUT: pad([clips[row] for row in rows])} | ({RATES: rates[rows]} if timed else {})
+        for rows in parts
+    ]
     try:
         session = onnxruntime.InferenceSession(
             graph, options, ['CPUExecutionProvider'], enable_fallback=False

@@ -17,6 +17,8 @@ def likely_causes(
     graph: Graph, manifest: Manifest, layout: Layout, clips: Sequence[Clip]
 ) -> list[str | None]:
     """Look at each clip's axes and origin, and then try it mirrored, and with no rate."""
+    if not clips:
+        return []
     upright, centred = manifest['upright'] or [1.0], manifest['centred']
     found = [
         axes_hint(clip.poses, layout, upright) or origin_hint(clip.poses, layout, centred)

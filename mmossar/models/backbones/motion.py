@@ -217,7 +217,9 @@ class Motion(nn.Module):
         common, rest = self.describe(clips)
         maps = self.late(self.early(common, rest))
         if self.side:
-            side = F.adaptive_avg_pool1d(self.side(self._dropped(rest)).mT, maps.shape[1]).mT
+            side = (
+                self.side(self._dropped(rest)).mean(1, keepdim=True).expand(-1, maps.shape[1], -1)
+            )
             maps = torch.cat([maps, side * (maps.shape[2] / SIDE[-1]) ** 0.5], 2)
         maps = maps.unflatten(0, clips.shape[:2])
         there = seen(clips.flatten(2))[..., None]
