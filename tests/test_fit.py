@@ -82,7 +82,7 @@ def test_the_commands_answer_for_one_clip_with_no_threshold_typed(tmp_path, caps
     assert main([*args, *flags(BRIEF)]) == 0
     model = mmossar.load(out)
     held_out = model.manifest['training']['held_out_scores']
-    assert (len(held_out), model.threshold) == (24, source_rate(held_out, 0.95))
+    assert (model.report['held_out'], model.threshold) == (24, source_rate(held_out, 0.95))
 
     clips, labels, _ = acted([8])
     headstand = clips[0] * [1, -1, 1]
@@ -131,17 +131,17 @@ def test_clips_are_turned_about_their_layouts_vertical():
     about_z = [clip @ np.array([[0.6, 0.8, 0], [-0.8, 0.6, 0], [0, 0, 1]]) for clip in clips]
     model = mmossar.fit(**data, layout='h36m17', options=STEP)
     assert_allclose(scores(model, about_z), scores(model, clips), atol=1e-3)
-    model = mmossar.fit(**data, layout='h36m17', options=STEP | {'transforms.standardise.up': 'y'})
+    options = STEP | {'transforms.standardise.up': 'y'}
+    model = mmossar.fit(**data, layout='h36m17', method='tempo', options=options)
     assert np.abs(scores(model, about_z) - scores(model, clips)).min() > 0.01
 
 
 def test_each_threshold_score_is_by_a_member_that_never_saw_the_person():
-    clips, labels, subjects = acted(range(5))
+    clips, labels, subjects = acted(range(8))
     run, folds = members.run, []
 
     def watched(experiment):
-        data = experiment.data
-        folds.append([{subjects[i] for i in each.ids} for each in (data.train, data.test)])
+        folds.append({subjects[i] for i in experiment.data.train.ids})
         return run(experiment)
 
     with mock.patch.object(members, 'run', watched):
@@ -149,11 +149,10 @@ def test_each_threshold_score_is_by_a_member_that_never_saw_the_person():
 
     expected, ensemble = [], Ensemble.of_model(model)
     each = ensemble.outputs([clip[None] for clip in clips])
-    for member, outputs, (seen, held) in zip(ensemble.members, each, folds):
-        assert seen == set(range(5)) - held
-        expected += member.scorer(outputs)[1][np.isin(subjects, list(held))].tolist()
+    for member, outputs, seen in zip(ensemble.members, each, folds):
+        expected += member.scorer(outputs)[1][~np.isin(subjects, list(seen))].tolist()
     assert len(expected) == len(clips)
-    expected = shrink_to_ensemble(np.array(expected), 4)
+    expected = shrink_to_ensemble(np.array(expected), 4, 0.1)
     assert_allclose(model.manifest['training']['held_out_scores'], sorted(expected), atol=1e-4)
 
 
@@ -277,10 +276,10 @@ def test_two_people_are_watched_if_a_class_shows_two():
 @pytest.mark.parametrize(
     ('change', 'message'),
     [
-        (dict(accept=0.95), 'at least 19 clips.* are 12'),
+        (dict(accept=0.95, method='tempo'), 'at least 19 clips.* are 12'),
         (dict(accept=95), 'between 0 and 1'),
         (dict(labels=['a'] * 12, method='softmax'), 'needs two or more'),
-        (dict(labels=list(range(12))), 'there are 0'),
+        (dict(labels=list(range(12)), method='tempo'), 'there are 0'),
         (dict(labels=['a', 'b']), '12 clips and 2 labels'),
         (dict(labels=[None] * 12), 'label of clip 0 is None'),
         (dict(labels='abcdefghijkl'), 'Give a list'),

@@ -37,7 +37,8 @@ def cross_fit(
     known, experiments = range(len(data.labels) + bool(data.negatives)), []
     for fold, own in enumerate(seeded(cfg, seed, folds.count)):
         train = np.setdiff1d(np.arange(len(store)), np.flatnonzero(folds.of == fold))
-        train = np.resize(train, max(len(train), cfg.batch_size))  # Few clips still fill a step.
+        if is_refitted(data, cfg):  # Repeats fill a step, and the final scorer sees none.
+            train = np.resize(train, max(len(train), cfg.batch_size))
         experiments.append(resolve(own, dataset(cfg, store, known, train=train)))
 
     def joined(*members: Checkpoint) -> Ensemble:
