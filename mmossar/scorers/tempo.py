@@ -23,6 +23,7 @@ class ClassDistance(Scorer):
     """
 
     has_class_scores = can_enroll = takes_negatives = True
+    margin = 0.0  # by which a class must be nearer than the negatives
     within: Tensor  # [S·D, S·D], whitens the within-class covariance
     means: Tensor  # [K, S·D], whitened
     negative: Tensor  # [1, S·D], likewise
@@ -56,7 +57,7 @@ class ClassDistance(Scorer):
         scores = self.closeness(outputs, means)
         if not self.negatives:
             return scores
-        return scores[:, :-1] - REPULSION * (scores[:, -1:] - scores[:, :-1]).relu()
+        return scores[:, :-1] - REPULSION * (scores[:, -1:] + self.margin - scores[:, :-1]).relu()
 
     def closeness(self, outputs: Outputs, means: Tensor) -> Tensor:
         """Each clip's score for each of the whitened ``means``."""

@@ -26,6 +26,7 @@ class VariantDistance(ClassDistance):
     """
 
     fit_requires = ('variants',)
+    margin = 0.2
     one_shot = 0.9, 0.4
     means: Tensor  # [K, 1 + variants, S·D], whitened
     typical: Tensor  # [1], the clips of a class
