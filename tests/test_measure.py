@@ -130,3 +130,14 @@ def test_the_summary_gives_the_sample_deviation():
 def test_a_mistake_gives_one_message(words, message, capsys):
     assert main(['measure', *words.split()]) == 1
     assert message in capsys.readouterr().err
+
+
+def test_few_clips_are_drawn_and_the_classic_methods_learn_from_them(tmp_path):
+    source = write_pickle(tmp_path / 'all.pkl', subjects=True)
+    words = '--layout', LAYOUT, '--splits', '1', '--per-class', '2', '--classic', '--fps', '30'
+
+    runs = measured(tmp_path, source, *words)
+
+    assert [run['model'] for run in runs] == ['fit', 'MiniRocket', 'DTW']
+    assert all(run['figures']['C-ACC'] > 70 for run in runs)
+    assert runs[0]['figures']['Speed told'] > 70

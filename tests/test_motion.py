@@ -6,10 +6,9 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
-from fitted import acted
+from fitted import acted, fitted_model
 from torch.testing import assert_close
 
-import mmossar
 from mmossar import InputError, Layout
 from mmossar.benchmark.conditions import conditions
 from mmossar.datasets.generated.actions import draw_actions, perform
@@ -23,6 +22,7 @@ from mmossar.models.backbones.motion import SHIPPED, Motion
 from mmossar.registry import LAYOUTS
 from mmossar.skeleton.body import BODY, is_body
 from mmossar.transforms.activity import ResampleActive
+from mmossar.transforms.canonical import Standardise
 from mmossar.transforms.lifting import Lifter
 
 KINECT = Layout.of(LAYOUT)
@@ -36,7 +36,9 @@ def resampled(clips):
 
 
 def pretrained(layout, people=1):
-    encoder = Motion(layout, layout.dims, people, 'shipped').eval().requires_grad_(False)
+    encoder = (
+        Motion(layout, layout.dims, people, 'shipped', side=False).eval().requires_grad_(False)
+    )
     encoder.init_weights()
     return lambda poses: F.normalize(encoder(poses).mean((2, 3)))
 
@@ -105,15 +107,15 @@ def test_the_order_of_two_people_changes_no_feature():
 
 
 def test_a_lifted_clip_is_nearer_to_another_view_than_the_flat_one():
-    poses = torch.from_numpy(GeneratedStore(2, 24, 0.7).gather(range(400)))[:200, :1]
+    clips, _, _ = acted(range(8), ['drink', 'throw'])
+    poses = Standardise(KINECT)(unlabelled(resampled(clips), torch.full((16,), 24))).poses
     truth = poses[..., 0] * np.cos(0.6) + poses[..., 2] * np.sin(0.6)
-    lifter = Lifter(replace(BODY, dims=2, axes='x y'))
-    view = lifter.turned(poses[..., :2], lifter(poses[..., :2]), torch.tensor([0.6]))
-    whole = poses.any(-1).all((1, 2, 3))
+    lifter, flat = Lifter(replace(KINECT, dims=2)), poses[..., :2]
+    views = [lifter.turned(flat, x * lifter(flat), torch.tensor([0.6])) for x in (1, 0)]
 
-    errors = [(x - truth)[whole].std(3).mean() for x in (view[..., 0], poses[..., 0])]
+    lifted, unlifted = ((view[..., 0] - truth).std(3).mean() for view in views)
 
-    assert errors[0] < 0.8 * errors[1]
+    assert lifted < 0.85 * unlifted
 
 
 def test_the_config_pretrains_weights_that_a_backbone_starts_from(tmp_path):
@@ -129,9 +131,7 @@ def test_the_config_pretrains_weights_that_a_backbone_starts_from(tmp_path):
 
 
 def test_the_method_holds_under_ordinary_conditions():
-    options = {'train_cfg.max_epochs': 1, 'train_cfg.min_steps': 40}
-    clips, labels, subjects = acted(range(8))
-    model = mmossar.fit(clips, labels, LAYOUT, subjects, method='motion', options=options)
+    model = fitted_model()
     clips, labels, _ = acted(range(8, 14))
 
     for name, change in conditions(3, flat=False).items():

@@ -60,12 +60,15 @@ class ClassDistance(Scorer):
         return scores[:, :-1] - REPULSION * (scores[:, -1:] + self.margin - scores[:, :-1]).relu()
 
     def closeness(self, outputs: Outputs, means: Tensor) -> Tensor:
-        """Each clip's score for each of the whitened ``means``."""
+        """Each clip's score for each of the whitened ``means`` [..., S·D], [N, ...]."""
         white = self.whitened(outputs)
-        if exporting():
-            gaps = (white[:, None] - means).square().mean(2)
+        if exporting():  # With no reshaping, the graph serves an enrolled class too.
+            gaps = (white.view(len(white), *[1] * (means.dim() - 1), -1) - means).square().mean(-1)
         else:  # With no [N, K, D] in memory. In float32, the expanded square would lose digits.
-            gaps = torch.cdist(white.double(), means.double()).square() / white.shape[1]
+            gaps = (
+                torch.cdist(white.double(), means.flatten(0, -2).double()).square() / white.shape[1]
+            )
+            gaps = gaps.unflatten(1, means.shape[:-1])
         return -(gaps.to(white) + 1e-3).log()
 
     def decide(self, outputs: Outputs) -> tuple[Tensor, Tensor]:

@@ -62,7 +62,7 @@ class VariantDistance(ClassDistance):
         return scores + (scores >= scores.amax(1, keepdim=True)) * self.allowances / 2
 
     def closeness(self, outputs: Outputs, means: Tensor) -> Tensor:
-        each = super().closeness(outputs, means.flatten(0, 1)).unflatten(1, means.shape[:2])
+        each = super().closeness(outputs, means)
         is_variant = torch.arange(means.shape[1], device=means.device) > 0
         leniency = is_variant * LENIENCY * (1 - LEAST_CLIPS / self.typical)
         return self.speeds((each + leniency).amax(2), _pace(outputs))
