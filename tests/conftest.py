@@ -36,6 +36,12 @@ def seeded():
     torch.manual_seed(0)
 
 
+@pytest.fixture
+def tempo(monkeypatch):
+    """Make Tempo the default recipe, where any will do: it trains and exports in half the time."""
+    monkeypatch.setattr('mmossar.engine.recipe.METHOD', 'tempo')
+
+
 @pytest.fixture(scope='session')
 def motions(tmp_path_factory):
     """A store of 16 known training clips, and 24 test clips of which 8 are unknown."""

@@ -27,7 +27,9 @@ def acted(people, labels=KNOWN):
 @functools.cache
 def _shared():
     clips, labels, subjects = acted(range(8))
-    return mmossar.fit(clips, labels, LAYOUT, subjects, 0.9, options=BRIEF, verbose=False)
+    return mmossar.fit(
+        clips, labels, LAYOUT, subjects, 0.9, method='motion', options=BRIEF, verbose=False
+    )
 
 
 def fitted_model():

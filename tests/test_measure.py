@@ -20,7 +20,7 @@ NO_STEPS = flags({'train_cfg.max_epochs': 0})
 
 
 @pytest.fixture(autouse=True)
-def workspace(tmp_path, monkeypatch):
+def workspace(tmp_path, monkeypatch, tempo):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr('mmossar.engine.folds.MEMBERS', 2)
 
@@ -136,7 +136,7 @@ def test_few_clips_are_drawn_and_the_classic_methods_learn_from_them(tmp_path):
     source = write_pickle(tmp_path / 'all.pkl', subjects=True)
     words = '--layout', LAYOUT, '--splits', '1', '--per-class', '2', '--classic', '--fps', '30'
 
-    runs = measured(tmp_path, source, *words)
+    runs = measured(tmp_path, source, *words, '--method', 'motion')
 
     assert [run['model'] for run in runs] == ['fit', 'MiniRocket', 'DTW']
     assert all(run['figures']['C-ACC'] > 70 for run in runs)

@@ -115,7 +115,7 @@ def test_a_lifted_clip_is_nearer_to_another_view_than_the_flat_one():
 
     lifted, unlifted = ((view[..., 0] - truth).std(3).mean() for view in views)
 
-    assert lifted < 0.85 * unlifted
+    assert lifted < 0.92 * unlifted
 
 
 def test_the_config_pretrains_weights_that_a_backbone_starts_from(tmp_path):

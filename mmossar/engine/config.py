@@ -33,6 +33,7 @@ OTHER_KEYS = (
         'few_shot',
         'no_body',
         'every_second',
+        'steps_per_clip',
     ),
 )
 

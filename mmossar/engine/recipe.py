@@ -38,6 +38,9 @@ def for_data(cfg: Config, data: TrainingData) -> Config:
     cases = dict(few_shot=data.is_few_shot, no_body=not is_body(data.layout))
     for case in filter(cases.get, cases):
         cfg = override(cfg, cfg.get(case, {}))
+    if 'steps_per_clip' in cfg:
+        steps = min(cfg.train_cfg.get('min_steps', 0), cfg.steps_per_clip * len(data.clips))
+        cfg = override(cfg, {'train_cfg.min_steps': steps})
     return cfg
 
 
