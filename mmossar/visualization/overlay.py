@@ -1,6 +1,7 @@
 """Skeletons, names and events, drawn on the frames of a recording."""
 
 import collections
+import itertools
 from collections.abc import Hashable, Mapping, Sequence
 
 import numpy as np
@@ -9,11 +10,12 @@ from PIL import Image, ImageDraw, ImageFont
 from mmossar.runtime.predictions import Event, Label
 from mmossar.skeleton import Layout
 from mmossar.visualization.animation import FONT
-from mmossar.visualization.canvas import INK, MUTED, RULE, literal, palette
+from mmossar.visualization.canvas import COLORS, INK, MUTED, RULE, literal
 
 SMALLEST, LARGEST = 480, 1080  # pixels of a picture's short side
 MAX_SIDE = 3840
 IDLE, UNKNOWN = '#9aa3b0', '#c2255c'
+KNOWN = [color for color in COLORS if color not in ('#4b5563', '#d93a3f')]  # no grey and no red
 MAX_LANES = 8
 
 
@@ -35,7 +37,7 @@ class Overlay:
         size: tuple[int, int],
     ) -> None:
         self.frames, self.parents = frames, list(layout.tree)
-        self.colors = palette(map(str, labels))
+        self.colors = dict(zip(map(str, labels), itertools.cycle(KNOWN)))
         scale = min(np.clip(min(size), SMALLEST, LARGEST) / min(size), MAX_SIDE / max(size))
         self.width, self.height = (2 * max(round(side * scale / 2), 1) for side in size)
         self.scale = np.divide((self.width, self.height), size)
