@@ -135,8 +135,7 @@ def template(tmp_path_factory):
         Path('my_method.py').write_text("fragments = dict(methods='arpl')")
         Path('bin').mkdir()
         Path('bin/srun').symlink_to(shutil.which('echo'))
-        fitted = mmossar.fit(own['clips'], own['labels'], 'coco17', own['subjects'])
-        fitted.save('actions.mmossar')
+        check_mmossar(['fit', 'poses/', '--layout', 'coco17', '--out', 'actions.mmossar'])
         train(read(CONFIG))
     return folder
 
