@@ -1,4 +1,4 @@
-"""A fitted model moves to a new site, with no labels there."""
+"""A fitted model is trained for a new site by a named method, with no labels there."""
 
 import functools
 import json
@@ -46,8 +46,8 @@ def small():
 
 
 def adapt(model=None, clips=CLIPS, labels=LABELS, site=SITE, **settings):
-    settings = dict(layout='msr20', options=NO_STEPS, verbose=False) | settings
-    return (model or small()).adapt(clips, labels, site, **settings)
+    settings = dict(layout='msr20', method='tempo_adapt', options=NO_STEPS) | settings
+    return (model or small()).adapt(clips, labels, site, verbose=False, **settings)
 
 
 @functools.cache
@@ -113,6 +113,7 @@ def test_the_command_reads_no_label_of_the_target(tmp_path, capsys):
         save_clips(tmp_path / name, SITE, labels)
         paths = [str(tmp_path / each) for each in ('old.mmossar', 'source', name)]
         out = ['--out', str(tmp_path / 'new.mmossar'), '--layout', 'msr20']
+        out += ['--method', 'tempo_adapt']
         assert main(['adapt', *paths, *out, *flags(BRIEF)]) == 0
         models.append(mmossar.load(tmp_path / 'new.mmossar'))
 
@@ -172,7 +173,7 @@ def test_a_model_of_another_recipe_with_numbers_for_labels_adapts():
         CLIPS, numbers, LAYOUT, groups, method='softmax', options=options, verbose=False
     )
 
-    new = adapt(old, labels=list(map(str, numbers)))
+    new = adapt(old, labels=[f'{number:03}' for number in numbers], method=None)
 
     assert new.labels == [0, 10, 20, 30]
     assert (
@@ -187,7 +188,7 @@ def test_two_people_in_a_flat_layout_of_ones_own_adapt():
     with mock.patch('mmossar.engine.folds.MEMBERS', 2):
         old = mmossar.fit(pairs[:32], LABELS, layout, SUBJECTS, options=NO_STEPS, verbose=False)
 
-    new = adapt(old, pairs[:32], site=pairs, layout=None)
+    new = adapt(old, pairs[:32], site=pairs, layout=None, method=None)
 
     assert (new.layout, new.people) == (old.layout, 2) and len(set(scores(new, pairs))) > 1
 

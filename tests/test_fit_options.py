@@ -80,7 +80,8 @@ def test_negatives_come_back_as_unknown_however_like_a_class(tmp_path):
     jacks = next(acted(TRAIN, [NEW]))
     assert set(named(model.enroll(NEW, jacks), jacks)) == {NEW}
     with pytest.raises(InputError, match='with negatives, cannot be adapted'):
-        model.adapt(clips, labels, clips)
+        model.adapt(clips, labels, clips, method='tempo_adapt')
+    assert set(named(model.adapt(clips, labels, clips), halved(squats))) == {None}
 
 
 def test_one_class_alone_is_told_from_all_others():
@@ -91,6 +92,8 @@ def test_one_class_alone_is_told_from_all_others():
 
     assert (found[is_squat, None] > found[~is_squat]).mean() > 0.95
     assert (found[~is_squat] < model.threshold).mean() > 0.5
+    squats, names, _ = acted(TRAIN, ['squat'])
+    assert model.adapt(squats, names, clips).threshold == model.threshold
 
 
 @pytest.mark.parametrize(

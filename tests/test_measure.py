@@ -70,7 +70,7 @@ def test_a_pair_of_domains_is_adapted_to_each_target(tmp_path):
 
     runs = measured(tmp_path, 'pair.py')
 
-    assert [run['model'] for run in runs] == ['fit', 'fit, Otsu, 67% unknown', 'adapt, 67% unknown']
+    assert [run['model'] for run in runs] == ['fit', 'fit, Otsu', 'adapt']
     assert runs[0]['figures']['O-AUROC'] == runs[1]['figures']['O-AUROC']
 
 
@@ -121,7 +121,7 @@ def test_the_summary_gives_the_sample_deviation():
         ('utd --splits dev1 absent', 'report5'),
         ('utd --protocol absent', 'cs'),
         ('utd --layout utd20', 'its own'),
-        ('utd --unknown-shares 0.2', 'no target domain'),
+        ('utd --site-clips 0', '--site-clips'),
         ('utd_msr --unknown-shares 1', '--unknown-shares'),
         ('utd_msr --enroll 5', 'one domain'),
         ('absent.pkl', 'absent.pkl'),

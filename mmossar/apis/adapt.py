@@ -1,10 +1,11 @@
 """From a model and unlabelled clips of a new site to a model for that site."""
 
+import copy
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -14,12 +15,15 @@ from mmossar.datasets.dataset import Dataset
 from mmossar.datasets.store import MemoryStore
 from mmossar.deploy.package import package
 from mmossar.deploy.segmenter import with_segmenter
+from mmossar.engine.checkpoint import Checkpoint
 from mmossar.engine.config import fragment, override, shipped
 from mmossar.engine.ensemble import Ensemble
 from mmossar.engine.fit_report import describe_adapted
 from mmossar.engine.members import seeded, train_members
+from mmossar.engine.mirroring import better_sides
 from mmossar.engine.recipe import dataset, fragment_of, recipe
 from mmossar.engine.resolve import Experiment, resolve
+from mmossar.engine.shift import Shift
 from mmossar.engine.sites import Sites, read_sites
 from mmossar.models.adaptation.base import SpanRecognizer
 from mmossar.models.adaptation.neighbours import Neighbourhoods
@@ -29,12 +33,28 @@ from mmossar.runtime.manifest import MAX_WINDOW
 from mmossar.runtime.motions import MIN_CLIPS
 from mmossar.runtime.templates import make_templates
 from mmossar.scorers.thresholds import apply_rule
+from mmossar.scorers.variants import VariantDistance
 from mmossar.structures import Outputs
 from mmossar.utils.checks import check_int_range, check_non_negative
 from mmossar.utils.errors import InputError
 from mmossar.utils.text import escaping_stdout
 
 METHOD = 'tempo_adapt'
+STEPS = 300  # for each new network of the default recipe
+MIN_SITE = 20  # clips, to set a threshold on
+MIN_TRAINING, PER_CLASS = 120, 10  # clips, to train on: in all, and for each class
+MIN_UNKNOWN = 0.15  # of the site's clips; networks that learn from fewer reject later ones badly
+
+
+class Adapted(NamedTuple):
+    """The new model's networks, their outputs for the site's clips, and what was chosen."""
+
+    ensemble: Ensemble
+    outputs: list[Outputs]
+    method: str | None
+    rule: str
+    threshold: float
+    differs: bool = True
 
 
 @escaping_stdout()
@@ -45,6 +65,7 @@ def adapt(
     unlabelled: Any,
     *,
     layout: Any = None,
+    fps: Any = None,
     unknown_share: float | None = None,
     seed: int = 0,
     method: str | None = None,
@@ -58,9 +79,11 @@ def adapt(
         clips, labels: What the model was fitted on, with the clips of any enrolled class.
         unlabelled: The new site's clips, of known and unknown actions: whatever ``predict`` takes.
         layout: That of the new site's clips, if they do not say and it is not the model's.
+        fps: The frame rate of the new site's clips that state none, as in ``predict``.
         unknown_share: The fraction of them that shows unknown actions. Estimated if not given.
         seed: The same seed, clips and machine give the same model.
-        method, schedule: Fragments, by name or path, instead of the default ones.
+        method: An adaptation method, by name or path, to train by whatever the site is like.
+        schedule: A fragment, by name or path, instead of the default one.
         options: Overrides of the config, as in ``{'train_cfg.min_steps': 2000}``.
         verbose: Print what was found, the progress and the report.
     """
@@ -69,26 +92,33 @@ def adapt(
     if unknown_share is not None:
         check_non_negative('The unknown share', unknown_share, below=1)
     start = Ensemble.of_model(model)
-    if len(model.labels) < 2 or start.settings['scorer'].get('negatives'):
+    keeps_recipe = method is None and isinstance(start.members[0].scorer, VariantDistance)
+    if not (keeps_recipe or _can_train(model, start)):
         raise InputError(
-            'A model of one class, or with negatives, cannot be adapted. Fit one on two classes '
-            'or more, with the negatives as a class of their own.'
+            'A model of one class, or with negatives, cannot be adapted by this method. Fit and '
+            'adapt it with the default ones, or make the negatives a class of their own.'
         )
-    cfg = _config(start, method or METHOD, schedule, options or {})
+    steps = {'train_cfg.min_steps': STEPS} if keeps_recipe and not schedule else {}
+    cfg = _config(start, method or METHOD, schedule, {**steps, **(options or {})})
     if unknown_share is not None:
         rule = dict(type='unknown_share', share=float(unknown_share))
         cfg = override(cfg, {'scorer.threshold': rule})
-    sites = read_sites(model, clips, labels, unlabelled, layout)
+    least = MIN_SITE if keeps_recipe else PER_CLASS * len(model.labels)
+    sites = read_sites(model, clips, labels, unlabelled, layout, fps, least)
     say(sites)
 
-    members = train_members(_experiments(start, sites, model, cfg, seed), verbose)
-    ensemble = Ensemble.of_checkpoints(members, model.coords, 'A member')
-    outputs = ensemble.outputs(sites.target)
-    classes, scores, _ = ensemble.decide(outputs)
-    rule_name, threshold = _threshold(cfg, ensemble, outputs, scores)
+    if keeps_recipe:
+        new = _as_needed(model, start, sites, cfg, seed, verbose)
+    else:
+        members = train_members(_experiments(start, sites, model, cfg, seed), verbose)
+        ensemble = Ensemble.of_checkpoints(members, model.coords, 'A member')
+        outputs = ensemble.outputs(sites.target, sites.rates)
+        name = Path(method or METHOD).stem
+        new = Adapted(ensemble, outputs, name, *_threshold(cfg, ensemble, outputs))
+    (classes, scores, _), threshold = new.ensemble.decide(new.outputs), new.threshold
     report = dict(
-        method=Path(method or METHOD).stem,
-        rule=rule_name,
+        method=new.method,
+        rule=new.rule,
         clips=len(sites.source),
         target_clips=len(sites.target),
         left_out=sites.left_out,
@@ -104,13 +134,65 @@ def adapt(
         report=report,
         training=dict(adapted=True),
     )
-    adapted = package(ensemble, manifest, sites.target)
+    settings = model.manifest['segmenter']
+    if settings and new.differs:  # It has not seen such a site, so it only cuts there.
+        settings = dict(settings, odds=None, false_alarms=None)
+    # A model of the same recipe lends its graph, and with it its segmenter.
+    parent = Model(dict(model.manifest, segmenter=settings), model.graph) if keeps_recipe else None
+    adapted = package(new.ensemble, manifest, sites.target, parent)
     adapted.templates = _templates(adapted, sites, classes.where(scores >= threshold, -1).tolist())
-    if model.segmenter:  # It has not seen the site, so it only cuts there.
-        settings = dict(model.manifest['segmenter'], odds=None, false_alarms=None)
+    if model.segmenter and not parent:
         adapted = with_segmenter(adapted, model.segmenter.graph, settings)
     say(describe_adapted(adapted.manifest))
     return adapted
+
+
+def _as_needed(
+    model: Model, ensemble: Ensemble, sites: Sites, cfg: Config, seed: int, verbose: bool
+) -> Adapted:
+    """Keep the model's recipe. Train its networks anew only at a site where that pays."""
+    if model.manifest['sided'] is not None:
+        target = better_sides(ensemble, sites.target, sites.rates, model.manifest['sided'])
+        sites = replace(sites, target=target)
+    outputs, rule = ensemble.outputs(sites.target, sites.rates), cfg.scorer.get('threshold')
+    if len(model.labels) < 2:  # With no second class, a low score may always be another action.
+        chosen = _threshold(cfg, ensemble, outputs) if rule else ('model', model.threshold)
+        return Adapted(ensemble, outputs, None, *chosen, differs=False)
+    shift = Shift.of(model, **_scores(ensemble, outputs))
+    share = (rule or {}).get('share')
+    trains = (
+        shift.differs
+        and (shift.unknown >= 0.5 if share is None else share >= MIN_UNKNOWN)
+        and len(sites.target) >= max(MIN_TRAINING, PER_CLASS * len(model.labels))
+        and _can_train(model, ensemble)
+    )
+    if trains:
+        cfg = override(cfg, {'method.guide': ensemble.settings['model']['type']})
+        students = train_members(_experiments(ensemble, sites, model, cfg, seed), verbose)
+        _take_backbones(ensemble, students, sites, cfg.scorer.shrinkage)
+        outputs = ensemble.outputs(sites.target, sites.rates)
+    scores, old = ensemble.decide(outputs)[1], None if trains else model.threshold
+    chosen = _threshold(cfg, ensemble, outputs) if rule else shift.threshold(scores, old)
+    return Adapted(ensemble, outputs, METHOD if trains else None, *chosen, shift.differs)
+
+
+def _take_backbones(
+    ensemble: Ensemble, students: list[Checkpoint], sites: Sites, shrinkage: float
+) -> None:
+    """Give each member its student's backbone, and refit its class means. Their speeds stay."""
+    for member, student in zip(ensemble.members, students):
+        own = member.network.backbones.state_dict(prefix='backbones.')
+        member.network.load_state_dict({key: student.state_dict[key] for key in own}, strict=False)
+        member.scorer.shrinkage = shrinkage
+    ensemble.settings['scorer'] = dict(ensemble.settings['scorer'], shrinkage=shrinkage)
+    speeds = [copy.deepcopy(member.scorer.speeds) for member in ensemble.members]
+    ensemble.refit(sites.source, (), np.array(sites.classes))
+    for member, kept in zip(ensemble.members, speeds):
+        member.scorer.speeds = kept
+
+
+def _can_train(model: Model, ensemble: Ensemble) -> bool:
+    return len(model.labels) > 1 and not ensemble.settings['scorer'].get('negatives')
 
 
 def _templates(model: Model, sites: Sites, found: list[int]) -> bytes:
@@ -162,14 +244,18 @@ def _experiments(
     return [replace(resolve(own, data), start=weights) for own, weights in zip(configs, starts)]
 
 
-def _threshold(
-    cfg: Config, ensemble: Ensemble, outputs: list[Outputs], scores: torch.Tensor
-) -> tuple[str, float]:
-    """The name of the rule, and what it makes of the target's scores."""
-    inputs, rules = dict(target=scores), [dict(type='otsu')]
-    if ensemble.members[0].scorer.has_class_scores:
+def _scores(ensemble: Ensemble, outputs: list[Outputs]) -> dict[str, torch.Tensor]:
+    """What a threshold's rule may read of the site."""
+    scores, scorer = dict(target=ensemble.decide(outputs)[1]), ensemble.members[0].scorer
+    if scorer.has_class_scores and scorer.per_class(outputs[0][:1]).shape[1] > 1:
         seconds = [member.scorer.runner_up(own) for member, own in zip(ensemble.members, outputs)]
-        inputs['runners_up'] = torch.stack(seconds).mean(0)
-        rules.append(dict(type='guard'))
+        scores['runners_up'] = torch.stack(seconds).mean(0)
+    return scores
+
+
+def _threshold(cfg: Config, ensemble: Ensemble, outputs: list[Outputs]) -> tuple[str, float]:
+    """The name of the rule, and what it makes of the target's scores."""
+    inputs = _scores(ensemble, outputs)
+    rules = [dict(type='otsu'), *[dict(type='guard')] * ('runners_up' in inputs)]
     rules = [cfg.scorer.threshold] if cfg.scorer.get('threshold') else rules
     return min(((rule['type'], apply_rule(rule, **inputs)) for rule in rules), key=lambda r: r[1])

@@ -80,6 +80,7 @@ class Trial:
         shots: Also enroll each unknown class, alone, from this many clips.
         timeline: Also measure the frame accuracy on joined test clips.
         unknown_shares: Also adapt to targets with these fractions of unknown clips.
+        site_clips: Also adapt to this many clips of each target.
         fitting: The keywords that ``fit`` alone gets.
         negatives: Give ``fit`` every second unknown class's training clips as negatives.
         conditions: Also test the known clips under other recording conditions.
@@ -97,6 +98,7 @@ class Trial:
     shots: int = 0
     timeline: bool = False
     unknown_shares: Sequence[float] = ()
+    site_clips: Sequence[int] = ()
     fitting: Mapping[str, Any] = field(default_factory=dict)
     negatives: bool = False
     conditions: bool = False
@@ -106,15 +108,14 @@ class Trial:
     fps: float | None = None
 
     def __post_init__(self) -> None:
-        protocol = self._data().protocol
-        if self.unknown_shares and 'target' not in protocol:
-            raise InputError('The protocol has no target domain. Name a pair, such as utd_msr.')
+        self._data()  # A wrong split or protocol is named before any training.
         if (self.shots or self.negatives) and 'domains' in self.settings:
             raise InputError('--enroll and --negatives need one domain, and the data has several.')
 
     def run(self, fit: Callable[..., Model]) -> Iterator[tuple[str, Figures]]:
         """Fit on the known training clips, and yield the test figures of each model by name."""
         data, keywords = self._data(), dict(self.training, seed=self.seed, verbose=False)
+        target, data.test = self._site(data)
         train = data.train[drawn(data.train.labels, self.per_class, self.seed)]
         source, test = (self._clips(train), train.labels), self._clips(data.test)
         subjects = _subjects(train)
@@ -150,15 +151,37 @@ class Trial:
             inputs = series(source[0], layout), torch.tensor(train.labels), series(test, layout)
             metrics = open_set_metrics(data.test.labels, *decide(method(*inputs)), None)
             yield name, {METRICS[key]: metrics[key] for key in ('auroc', 'acc')}
-        for fraction in () if data.target is None else (None, *self.unknown_shares):
-            # The target's labels choose which clips a site has. No model is given them.
-            target = self._labelled('target')
-            target = target[thinned(target.labels == UNKNOWN, fraction, self.seed)]
-            site, name = self._clips(target), f'{np.mean(target.labels == UNKNOWN):.0%} unknown'
-            cut = otsu(torch.tensor([answer.score for answer in model.predict(site)]))
-            yield f'fit, Otsu, {name}', clip_figures(model, test, data.test.labels, cut)
-            adapted = model.adapt(*source, site, **keywords)
-            yield f'adapt, {name}', clip_figures(adapted, test, data.test.labels, adapted.threshold)
+        if target is not None:
+            adapt = partial(model.adapt, *source, **keywords)
+            yield from self._adaptation(model, adapt, target, data.test)
+
+    def _site(self, data: Any) -> tuple[Clips | None, Clips]:
+        """The clips to adapt on and to test on: with no target, half the test subjects each."""
+        if data.target is not None:
+            return self._labelled('target'), data.test
+        if not (self.unknown_shares or self.site_clips):
+            return None, data.test
+        subjects = np.unique(list(map(str, _subjects(data.test))), return_inverse=True)[1]
+        first = (subjects if subjects.any() else np.arange(len(subjects))) % 2 == 0
+        return data.test[first], data.test[~first]
+
+    def _adaptation(
+        self, model: Model, adapt: Callable[..., Model], target: Clips, test: Clips
+    ) -> Iterator[tuple[str, Figures]]:
+        """The target's labels choose which clips a site has. No model is given them."""
+        clips, rng = self._clips(test), np.random.default_rng(self.seed)
+        cut = otsu(torch.tensor([answer.score for answer in model.predict(self._clips(target))]))
+        yield 'fit, Otsu', clip_figures(model, clips, test.labels, cut)
+        for size in None, *self.site_clips:
+            for fraction in None, *self.unknown_shares:
+                rows = rng.permutation(thinned(target.labels == UNKNOWN, fraction, self.seed))
+                adapted = adapt(self._clips(target[rows[:size]]))
+                figures = clip_figures(adapted, clips, test.labels, adapted.threshold)
+                figures['Site accepted'] = 100 * (1 - adapted.report['rejected'])
+                if self.conditions:
+                    figures |= self._conditions(adapted, test[test.labels != UNKNOWN])
+                share = '' if fraction is None else f', {fraction:.0%} unknown'
+                yield 'adapt' + f', {size} clips' * bool(size) + share, figures
 
     def _data(self, **changes: Any) -> Any:
         return DATASETS.build({'type': 'OpenSetData', **self.settings, **changes})

@@ -29,7 +29,7 @@ def run(args: Namespace) -> None:
     clips, _ = read_labelled(args.source, model.layout, fps=args.fps, columns=args.columns)
     labels, options = [clip.label for clip in clips], pairs(args.cfg_options)
     target = list(read_inputs(args.target, model.layout, args.layout, columns=args.columns))
-    names = 'unknown_share', 'seed', 'method', 'schedule'
+    names = 'fps', 'unknown_share', 'seed', 'method', 'schedule'
     settings = {name: getattr(args, name) for name in names}
     model.adapt(clips, labels, target, options=options, **settings).save(args.out)
     print(f'Saved {args.out}')

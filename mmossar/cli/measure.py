@@ -33,6 +33,7 @@ def configure(parser: ArgumentParser) -> None:
     add('--unknown-shares', nargs='+', type=float, default=[], help='further targets for `adapt`')
     add('--events', action='store_true', help='measure `detect` on untrimmed recordings instead')
     add('--skip-every', type=int, default=0, metavar='N', help='test recording, for --events')
+    add('--site-clips', nargs='+', type=int, default=[], help='smaller targets for `adapt`')
     add('--out', type=Path, metavar='FILE', help="also write each run's figures as JSON")
     add_options(parser)
 
@@ -58,8 +59,9 @@ def run(args: Namespace) -> None:
         )
     shots = check_int_range('--enroll', args.enroll, 0, 10**6)
     shares = [check_non_negative('--unknown-shares', x, below=1) for x in args.unknown_shares]
+    sizes = [check_int_range('--site-clips', x, 1, 10**9) for x in args.site_clips]
     training = dict(options=pairs(args.cfg_options))
-    choices = args.flat, not args.no_groups, shots, args.timeline, shares
+    choices = args.flat, not args.no_groups, shots, args.timeline, shares, sizes
     fitting = dict(method=args.method, mirror=args.mirror)
     testing = args.negatives, args.conditions, LANDSCAPE if args.fractions else None
     per_class = check_int_range('--per-class', args.per_class, 0, 10**6)

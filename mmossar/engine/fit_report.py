@@ -76,12 +76,16 @@ def describe_adapted(manifest: Mapping[str, Any]) -> str:
         f"{report['rejected']:.0%} of the new site's clips unknown",
         'Found there: ' + listed(f'{label} ({clips:,})' for label, clips in found.items()),
     ]
+    if report['method'] is None:
+        lines.insert(0, 'The networks are kept, and the threshold alone is set for the site.')
     if unseen := [label for label, clips in found.items() if not clips]:
         lines.append(f'Absent from the new site, or not recognised there: {listed(unseen)}.')
     if report['rule'] == 'otsu':
         lines.append("Otsu's rule rejects many clips even where no action is unknown.")
     if report['rule'] == 'guard':
         lines.append("Few clips there seem unknown, so the threshold is lower than Otsu's.")
+    if report['rule'] in ('site_rate', 'model'):
+        lines.append('No unknown action is evident there.')
     if report['rule'] != 'unknown_share':
         lines.append('If you know the fraction of unknown actions there, give --unknown-share.')
     return '\n'.join(lines)

@@ -1,6 +1,7 @@
 """Which classes must not accept their mirror image, because that is another known class."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -19,3 +20,14 @@ def sided_classes(
     taken = (found.scores >= threshold) & (found.classes != classes)
     pairs, counts = np.unique([classes[taken], found.classes[taken]], axis=1, return_counts=True)
     return np.unique(pairs[:, counts >= CONFUSED * np.bincount(classes)[pairs[0]]]).tolist()
+
+
+def better_sides(
+    ensemble: Ensemble, clips: Sequence[np.ndarray], rates: Any, sided: Sequence[int]
+) -> list[np.ndarray]:
+    """Each clip or its mirror image, whichever a model with ``mirror`` answers by."""
+    layout = Layout.of(ensemble.settings['model']['layout'])
+    images = [layout.mirrored(poses) for poses in clips]
+    own, other = ensemble.predict(clips, rates), ensemble.predict(images, rates)
+    wins = (other.scores > own.scores) & ~np.isin(other.classes, sided)
+    return [image if won else poses for poses, image, won in zip(clips, images, wins)]

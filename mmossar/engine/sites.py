@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from mmossar.datasets.store import describe_skipped
+from mmossar.engine.recordings import cut_recordings
 from mmossar.engine.training_data import deduplicate, validate_training_data
 from mmossar.runtime import Model
 from mmossar.runtime.inputs import Inputs
+from mmossar.runtime.labels import class_of
 from mmossar.utils.errors import InputError
 from mmossar.utils.text import listed
-
-LEAST_PER_CLASS = 10  # With five, the new model is worse than the old one.
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,7 @@ class Sites:
         source: The labelled clips' poses.
         classes: Each one's index among the model's labels.
         target: The new site's poses, in an order that depends on them alone.
+        rates: Their frames a second, or None.
         left_out: The names of the other clips, by reason.
         facts: What the manifest records of the new site's clips.
     """
@@ -30,6 +31,7 @@ class Sites:
     source: list[np.ndarray]
     classes: list[int]
     target: list[np.ndarray]
+    rates: list[float | None]
     left_out: dict[str, list[str]]
     facts: dict[str, Any]
 
@@ -38,14 +40,16 @@ class Sites:
         return f'{counts}\n{describe_skipped(self.left_out)}'.rstrip()
 
 
-def read_sites(model: Model, clips: Any, labels: Any, unlabelled: Any, layout: Any) -> Sites:
+def read_sites(
+    model: Model, clips: Any, labels: Any, unlabelled: Any, layout: Any, fps: Any, needed: int
+) -> Sites:
+    clips, labels, *_ = cut_recordings(clips, labels, None, None, model.layout)
     data = validate_training_data(clips, labels, None, model.layout, model.people)
     indices = _indices(data.labels, model.labels)
     source, classes = [clip.poses for clip in data.clips], [indices[k] for k in data.classes]
 
-    given = list(Inputs(model.layout, layout).clips(unlabelled, model.people))
+    given = list(Inputs(model.layout, layout).clips(unlabelled, model.people, fps))
     rows, unused = deduplicate(given)
-    needed = LEAST_PER_CLASS * len(model.labels)
     if len(rows) < needed:
         raise InputError(
             f'The new site has {len(rows):,} usable clips, and a model of {len(model.labels):,} '
@@ -57,13 +61,13 @@ def read_sites(model: Model, clips: Any, labels: Any, unlabelled: Any, layout: A
     site = replace(data, clips=[given[row] for row in rows])
     target, facts = [clip.poses for clip in site.clips], dict(site.facts, window=site.window)
     left_out = {f'new site: {reason}': names for reason, names in unused.items()}
-    return Sites(source, classes, target, data.left_out | left_out, facts)
+    rates = [clip.fps for clip in site.clips]
+    return Sites(source, classes, target, rates, data.left_out | left_out, facts)
 
 
 def _indices(given: list[Any], known: list[Any]) -> list[int]:
-    """Each given label's index among the model's. A folder named 7 holds the class 7."""
-    spelled = {str(label): index for index, label in enumerate(known)}
-    indices = [known.index(each) if each in known else spelled.get(str(each), -1) for each in given]
+    """Each given label's index among the model's."""
+    indices = [class_of(label, known) for label in given]
     if foreign := [label for label, index in zip(given, indices) if index < 0]:
         raise InputError(
             f'The labelled clips have classes that the model lacks: {listed(foreign)}. It knows '

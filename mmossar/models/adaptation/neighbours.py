@@ -11,7 +11,6 @@ from torch import Tensor, nn
 from mmossar.models.heads.cosine import CosineHead
 from mmossar.models.ranks import gather
 from mmossar.models.recognizers import MultiStream
-from mmossar.models.recognizers.time_order import TimeOrder, orders
 from mmossar.registry import HEADS, RECOGNIZERS
 from mmossar.scorers.gaussian import class_means
 from mmossar.scorers.search import largest_products
@@ -68,6 +67,7 @@ class Neighbourhoods(MultiStream):
         groups: The number of clusters. By default six for each known class, and at least 64.
         neighbours, reach: The settings of ``propagate``.
         guide_is_loaded: Skip the first stage, because ``load_from`` brings a trained teacher.
+        guide: The teacher's recognizer, whose pretext task the student learns too.
     """
 
     adapts = has_idle_parameters = True
@@ -82,6 +82,7 @@ class Neighbourhoods(MultiStream):
         reach: float = 0.7,
         unchanged: float = 0.5,
         guide_is_loaded: bool = False,
+        guide: str = 'TimeOrder',
         **settings: Any,
     ) -> None:
         super().__init__(**settings)
@@ -91,8 +92,8 @@ class Neighbourhoods(MultiStream):
         self.neighbours = check_positive_int('method.neighbours', neighbours)
         self.reach = check_non_negative('method.reach', reach, below=1)
         self.stages = 1 if guide_is_loaded else 2
-        self.guide = TimeOrder(unchanged=unchanged, **settings)
-        sizes = dict(width=self.backbones[0].out_channels, classes=groups * len(orders(1)))
+        self.guide = RECOGNIZERS.find(guide)(unchanged=unchanged, **settings)
+        sizes = dict(width=self.backbones[0].out_channels, classes=groups * self.guide.pretexts)
         self.sorters: Any = nn.ModuleList(
             HEADS.build(settings['head'], **sizes) for _ in self.heads
         )
@@ -125,7 +126,7 @@ class Neighbourhoods(MultiStream):
         target = self.guide.reordered(
             replace(batch.target, labels=torch.zeros_like(batch.target.labels))
         )
-        order = F.one_hot(target.labels // self.guide.classes, len(orders(1)))
+        order = F.one_hot(target.labels // self.guide.classes, self.guide.pretexts)
         soft = send(self.soft_labels[target.ids], order.device)
         gathered = partial(gather, total=target.total)
         labels = gathered((order[..., None] * soft[:, None]).flatten(1))
