@@ -25,6 +25,7 @@ from mmossar.utils.errors import InputError
 MIN_HITS = 20
 SAMPLE = 100  # clips in a montage
 MAX_ODDS, MAX_SEEN_ODDS = 2.0, 0.5  # from held-out recordings, and from the training clips
+CAUTION = 6  # Over the root of the hits, it lowers the odds: a few people understate the spread.
 MIN_EXPECTED = 3  # false alarms that the asked rate must allow in the held-out background
 
 
@@ -95,11 +96,15 @@ def calibrate(
     ranks = (margins[rows].argsort().argsort() + 0.5) / max(len(rows), 1)
     unseen = np.quantile(np.maximum(held_out - model.threshold, 0), 1 - (1 - ranks) * model.accept)
     least = _for_acceptance(np.array(odds)[rows] + unseen / weight, model.accept)
+    if least is not None and footage.holds_out:
+        least = min(least, MAX_ODDS) - CAUTION / math.sqrt(len(rows))
+    elif least is not None:
+        least = min(least, MAX_SEEN_ODDS)
     slack = [each for each, event in zip(odds + margins, events) if event in alarms]
     return dict(
         settings,
         weight=weight,
-        odds=least and min(least, MAX_ODDS if footage.holds_out else MAX_SEEN_ODDS),
+        odds=least,
         false_alarms=None,
         minutes=footage.minutes,
         alarms=sorted(slack, reverse=True) if footage.minutes else [],

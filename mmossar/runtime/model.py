@@ -234,6 +234,10 @@ class Model:
         """Return a new model for the site of the ``unlabelled`` clips. See ``mmossar.adapt``."""
         return mmossar.adapt(self, clips, labels, unlabelled, **settings)
 
+    def _judge(self, clips: Iterable[Clip], hints: bool = False) -> Iterator[Prediction]:
+        """``predict`` for detection: a hint runs the graph again, and no event has one."""
+        return (found for found, _ in self._predictions(self._clips(clips, None), hints))
+
     def _clips(
         self, given: Any, layout: Any, columns: Any = None, fps: Any = None
     ) -> Iterator[Clip]:

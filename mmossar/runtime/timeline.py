@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from mmossar.poses.clip import Clip
 from mmossar.poses.clips import to_frames
 from mmossar.poses.people import shows_body
 from mmossar.poses.recording import Recording
@@ -46,7 +47,7 @@ def _spans(model: Judge, track: Track, frames: Iterator[np.ndarray]) -> Iterator
 
     def gap(stop: int) -> Iterator[Span]:
         if covered < stop:
-            yield Span.of(model.predict([vacant])[0], '', covered, stop)
+            yield Span.of(next(model._judge([Clip('', vacant)])), '', covered, stop)
 
     while True:
         if some := list(

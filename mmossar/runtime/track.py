@@ -1,8 +1,9 @@
 """One person or pair over time: their poses are cut into segments, and the model judges each."""
 
 import itertools
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -28,7 +29,7 @@ class Judge(Protocol):
     @property
     def segmenter(self) -> Session | None: ...
 
-    def predict(self, clips: Any) -> list[Prediction]: ...
+    def _judge(self, clips: Iterable[Clip], hints: bool = False) -> Iterator[Prediction]: ...
 
 
 class Verdict(NamedTuple):
@@ -136,8 +137,8 @@ class Track:
         return not segment.idle or (is_long and bool(self._quiet))
 
     def _predict(self, clips: list[np.ndarray]) -> list[Prediction]:
-        timed = [Clip('', poses, fps=self._fps) for poses in clips]
-        return self._model.predict(timed, hints=False) if clips else []
+        each = (Clip('', poses, fps=self._fps) for poses in clips)
+        return list(self._model._judge(each, hints=self._everything)) if clips else []
 
     def _verdict(self, segment: Segment, poses: np.ndarray, answer: Prediction) -> Verdict:
         span = Span.of(answer, '', self._first + segment.start, self._first + segment.stop)
