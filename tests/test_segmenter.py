@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from browser import posted_by
-from fitted import BRIEF, KNOWN, NEW, acted, flags
+from fitted import BRIEF, KNOWN, acted, flags
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from performances import FPS, SEGMENTER, performance, segmenting_model, training_recordings
@@ -19,7 +19,7 @@ from performances import FPS, SEGMENTER, performance, segmenting_model, training
 import mmossar
 from mmossar import InputError, Layout
 from mmossar.cli import main
-from mmossar.datasets.synthetic import LAYOUT
+from mmossar.datasets.synthetic import ACTIONS, LAYOUT
 from mmossar.deploy.segmenter import SegmenterGraph
 from mmossar.engine.recordings import cut_recordings
 from mmossar.engine.segmenting import Footage
@@ -29,7 +29,7 @@ from mmossar.formats import Recording
 from mmossar.poses.intervals import Interval
 from mmossar.runtime.graph import Session
 
-SCRIPT = None, 'wave', None, 'squat', 'squat', 'squat', None, NEW, None, 'bow', None
+SCRIPT = None, 'wave', None, 'squat', 'squat', 'squat', None, 'bow', None
 POSES, INTERVALS = performance(8, SCRIPT)
 
 
@@ -55,14 +55,20 @@ def hits(events, intervals=INTERVALS, labels=KNOWN, every=1):
 EVERYTHING = ['wave', 'squat', 'squat', 'squat', 'bow'], 0
 
 
-def test_repetitions_are_counted_a_new_action_is_unknown_and_rest_is_no_event(model):
+def test_repetitions_are_counted_and_rest_is_no_event(model):
     events = list(model.detect(POSES))
-    unknown = [frame for e in events if e.label is None for frame in range(e.start, e.stop)]
-    start, stop, _ = INTERVALS[4]
 
-    assert hits(events) == EVERYTHING
-    assert len({*unknown} ^ {*range(start, stop)}) < (stop - start) / 3
+    assert hits(events) == EVERYTHING and len(events) == len(INTERVALS)
     assert list(model.detect(performance(9, [None], rest=600)[0])) == []
+
+
+def test_most_new_actions_are_unknown_events(model):
+    script = [step for action in ACTIONS if action not in KNOWN for step in (None, action)]
+    poses, intervals = performance(8, script)
+    middles = [(e.start + e.stop) / 2 for e in model.detect(poses) if e.label is None]
+
+    inside = np.array([[a <= middle < b for middle in middles] for a, b, _ in intervals])
+    assert inside.any(0).all() and inside.any(1).mean() >= 0.5
 
 
 def test_live_gives_the_same_events_soon_after_they_end(model):
@@ -77,7 +83,7 @@ def test_live_gives_the_same_events_soon_after_they_end(model):
 
 
 @settings(derandomize=True, deadline=None, max_examples=6)
-@given(st.integers(1, 300), st.integers(0, 500), st.integers(1, 40), st.sampled_from([10, 30, 100]))
+@given(st.integers(1, 300), st.integers(0, 400), st.integers(1, 40), st.sampled_from([10, 30, 100]))
 def test_pieces_change_nothing_and_a_timeline_has_the_same_events(model, size, at, gap, fps):
     poses = POSES.copy()
     poses[at : at + gap] = np.nan
@@ -153,7 +159,7 @@ REPLAY = """<iframe src="browser/index.html"></iframe><script>onload = async () 
 def test_the_browser_page_shows_the_events_of_detect(model, tmp_path):
     if not (PAGE / 'node_modules').exists():
         pytest.skip('run `npm install` in examples/browser')
-    poses = np.delete(POSES, np.s_[::3], 0)
+    poses = np.delete(performance(8, [*SCRIPT, 'march', None, 'clap'])[0], np.s_[::3], 0)
     poses[40:42] = poses[240:252] = poses[100:110, 7] = np.nan
     mmossar.export(model, tmp_path / 'a.onnx')
     np.save(tmp_path / 'a.npy', poses)
@@ -215,10 +221,8 @@ def test_trimmed_clips_alone_teach_it_and_a_mirror_image_counts():
     options = SEGMENTER | {'segmenter.train_cfg.min_steps': 150}
     model = mmossar.fit(clips, labels, LAYOUT, people, 0.9, mirror=True, options=options)
 
-    poses, intervals = performance(8, [action for action in SCRIPT if action != NEW])
-
-    for each in poses, Layout.of(LAYOUT).mirrored(poses):
-        assert hits(model.detect(each), intervals) == EVERYTHING
+    for poses in POSES, Layout.of(LAYOUT).mirrored(POSES):
+        assert hits(model.detect(poses)) == EVERYTHING
 
 
 def test_a_rate_of_false_alarms_is_kept():
@@ -271,9 +275,9 @@ def test_intervals_may_be_frames_seconds_or_a_label_for_each_frame_beside_clips(
     )
 
     assert cut.labels == [at[2] for at in apart] * 3 + ['kick']
-    assert [clip.subject for clip in cut.clips] == list('aaabbbcccd')
+    assert [clip.subject for clip in cut.clips] == list('aabbccd')
     assert [each.spans for each in cut.untrimmed] == [apart] * 3
-    for clip, (start, stop, _) in zip(cut.clips[:9], itertools.cycle(apart)):
+    for clip, (start, stop, _) in zip(cut.clips[:6], itertools.cycle(apart)):
         np.testing.assert_array_equal(clip.poses[0], POSES[start:stop])
 
 
