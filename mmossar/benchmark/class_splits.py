@@ -150,7 +150,7 @@ class Trial:
         for name, method in CLASSIC.items() if self.classic else ():
             inputs = series(source[0], layout), torch.tensor(train.labels), series(test, layout)
             metrics = open_set_metrics(data.test.labels, *decide(method(*inputs)), None)
-            yield name, {METRICS[key]: metrics[key] for key in ('auroc', 'acc')}
+            yield name, {METRICS[k]: x for k in ('auroc', 'acc') if (x := metrics[k]) is not None}
         if target is not None:
             adapt = partial(model.adapt, *source, **keywords)
             yield from self._adaptation(model, adapt, target, data.test)

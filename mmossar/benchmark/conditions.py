@@ -41,7 +41,7 @@ def as_fractions(poses: np.ndarray, layout: Layout, aspect: float) -> np.ndarray
     points[..., 2:] -= points[:, :, [layout.root], 2:]
     shorter = np.ptp(points[there][:, :2], axis=0).max() / FILL
     sides = shorter * np.maximum([aspect, 1 / aspect, aspect], 1)
-    return (points / sides[:dims] + [0.5, 0.5, 0][:dims]) * there[..., None]
+    return (points / sides[:dims] + [0.5, 0.5, 0][:dims]) * np.expand_dims(there, -1)
 
 
 def conditions(dims: int, flat: bool) -> dict[str, Callable[[np.ndarray, Layout], np.ndarray]]:

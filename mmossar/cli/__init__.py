@@ -6,6 +6,7 @@ A subcommand imports its work inside ``run``, so that ``--help`` loads no librar
 import argparse
 import importlib
 import pkgutil
+import os
 import sys
 from collections.abc import Sequence
 
@@ -35,6 +36,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         with escaping_stdout(), full_install(), estimating(args):
             args.run(args)
+    except BrokenPipeError:  # The reader has had enough, as `head` has.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
     except (InputError, OSError) as error:
         print(f'mmossar: {error}', file=sys.stderr)
         return 1

@@ -24,7 +24,7 @@ def cross_fit(
     cfg: Config,
     seed: int,
     verbose: bool,
-    capture: Callable[[Ensemble], Any] | None = None,
+    capture: Callable[[Ensemble], Any] = lambda _: None,
 ) -> tuple[Ensemble, Verdicts]:
     """Return the members, and each held-out clip's result by the one that did not see it.
 
@@ -44,7 +44,9 @@ def cross_fit(
     def joined(*members: Checkpoint) -> Ensemble:
         return Ensemble.of_checkpoints(members, store.coords, 'A member')
 
-    meanwhile = capture and (lambda first: capture(joined(*[first] * folds.count)))
+    def meanwhile(first: Checkpoint) -> None:
+        capture(joined(*[first] * folds.count))
+
     members = train_members(experiments, verbose, meanwhile)
     classes, scores = np.zeros(len(data.clips), int), np.zeros(len(data.clips))
     for fold in np.unique(folds.of[folds.held_out]):

@@ -31,7 +31,7 @@ Meanwhile = Callable[[Checkpoint], Any] | None
 def seeded(cfg: Config, seed: int, members: int) -> list[Config]:
     """Give each member a seed of its own, and every second one the config's ``every_second``."""
     seeds = np.random.SeedSequence(seed).generate_state(members).tolist()
-    kinds = itertools.cycle([{}, cfg.get('every_second', {})])
+    kinds: Iterator[dict] = itertools.cycle([{}, cfg.get('every_second', {})])
     return [override(cfg, {**kind, 'randomness.seed': own}) for own, kind in zip(seeds, kinds)]
 
 
