@@ -5,8 +5,8 @@ A subcommand imports its work inside ``run``, so that ``--help`` loads no librar
 
 import argparse
 import importlib
-import pkgutil
 import os
+import pkgutil
 import sys
 from collections.abc import Sequence
 
