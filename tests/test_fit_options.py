@@ -77,11 +77,11 @@ def test_negatives_come_back_as_unknown_however_like_a_class(tmp_path):
     assert model.labels == list(KNOWN)
     assert set(named(model, halved(squats))) == {None}
     assert named(model, squats).count('squat') >= 4
+    assert set(named(model.adapt(clips, labels, clips), halved(squats))) == {None}
     jacks = next(acted(TRAIN, [NEW]))
     assert set(named(model.enroll(NEW, jacks), jacks)) == {NEW}
     with pytest.raises(InputError, match='with negatives, cannot be adapted'):
         model.adapt(clips, labels, clips, method='tempo_adapt')
-    assert set(named(model.adapt(clips, labels, clips), halved(squats))) == {None}
 
 
 def test_one_class_alone_is_told_from_all_others():

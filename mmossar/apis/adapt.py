@@ -157,7 +157,7 @@ def _as_needed(
     outputs, rule = ensemble.outputs(sites.target, sites.rates), cfg.scorer.get('threshold')
     if len(model.labels) < 2:  # With no second class, a low score may always be another action.
         chosen = _threshold(cfg, ensemble, outputs) if rule else ('model', model.threshold)
-        return Adapted(ensemble, outputs, None, *chosen, differs=False)
+        return Adapted(ensemble, outputs, None, *chosen, False)
     shift = Shift.of(model, **_scores(ensemble, outputs))
     share = (rule or {}).get('share')
     trains = (
