@@ -81,7 +81,7 @@ class Footage:
 
     @classmethod
     def gather(cls, data: TrainingData, untrimmed: Sequence[Untrimmed]) -> 'Footage':
-        fps, sources = data.facts['fps'], []
+        fps, sources = data.facts['fps'], list[Source]()
         cut = {name for each in untrimmed for name in each.names}
         classes = {label: index for index, label in enumerate(data.labels)}
 
@@ -214,8 +214,8 @@ def _actors(take: Take, people: int) -> list[Take]:
     """Give each action to its main actors, as its clip does. Those who never act are left out."""
     if len(take.poses) <= people:
         return [take]
-    own = defaultdict(list)
-    for span in take.spans or [(0, None, None)]:
+    own: dict[tuple, list] = defaultdict(list)
+    for span in take.spans or [(0, take.poses.shape[1], -1)]:
         main = np.argsort(-prominence(take.poses[:, span[0] : span[1]]), kind='stable')[:people]
         own[tuple(sorted(main))] += [span] * bool(take.spans)
     return [Take(take.poses[list(rows)], spans) for rows, spans in own.items()]
