@@ -126,14 +126,14 @@ def test_position_and_units_change_no_answer(scale, offset):
     )
 
 
-def test_clips_are_turned_about_their_layouts_vertical():
+def test_clips_are_turned_about_their_layouts_vertical(tempo):
     data, h36m = few(), Layout.of('h36m17')
     data['clips'] = clips = [convert(clip, Layout.of(LAYOUT), h36m) for clip in data['clips']]
     about_z = [clip @ np.array([[0.6, 0.8, 0], [-0.8, 0.6, 0], [0, 0, 1]]) for clip in clips]
     model = mmossar.fit(**data, layout='h36m17', options=STEP)
     assert_allclose(scores(model, about_z), scores(model, clips), atol=1e-3)
     options = STEP | {'transforms.standardise.up': 'y'}
-    model = mmossar.fit(**data, layout='h36m17', method='tempo', options=options)
+    model = mmossar.fit(**data, layout='h36m17', options=options)
     assert np.abs(scores(model, about_z) - scores(model, clips)).min() > 0.01
 
 
