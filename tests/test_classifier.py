@@ -219,7 +219,7 @@ def test_a_real_fit_predicts_as_its_model_does_and_pickles():
 
     fitted.fit(clips, labels, groups=people)
 
-    expected = [each.label or 'unknown' for each in fitted.model_.predict(new)]
+    expected = [each.label or 'unknown' for each in fitted.model_.predict(new, fps=30)]
     assert pickle.loads(pickle.dumps(fitted)).predict(new).tolist() == expected
     assert (fitted.model_.accept, fitted.model_.fps, is_classifier(fitted)) == (0.5, 30, True)
     with pytest.raises(NotFittedError):

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from fitted import BRIEF, NEW, acted, fitted_model, flags, save_clips, scores
+from fitted import BRIEF, acted, fitted_model, flags, save_clips, scores
 from numpy.testing import assert_allclose
 from posefiles import table, write_text
 
@@ -22,7 +22,7 @@ def labels_of(model, clips, layout=None):
     return [each.label for each in model.predict(clips, layout)]
 
 
-def test_fit_finds_and_prints_the_vertical_of_an_own_layout(tmp_path, capsys):
+def test_fit_finds_and_prints_the_vertical_of_an_own_layout(tmp_path, capsys, tempo):
     clips, labels, _ = acted(range(8))
     save_clips(tmp_path / 'data', [clip @ Z_UP.basis for clip in clips], labels)
     fields = dict(joints=KINECT.joints, parents=KINECT.parents)
@@ -50,7 +50,7 @@ def test_other_axes_are_named_as_the_cause_and_can_be_stated(axes, head):
         assert prediction.label is None
         assert f'the head is towards {head}, but the model has y up' in prediction.hint
     assert model.predict(moved, other) == model.predict(standing)
-    assert not any(prediction.hint for prediction in model.predict(CLIPS))
+    assert not any('towards' in (prediction.hint or '') for prediction in model.predict(CLIPS))
 
 
 @pytest.mark.parametrize('joint', ['pelvis', 'spine'])
@@ -64,7 +64,7 @@ def test_a_joint_at_the_origin_is_not_missing(joint):
 
 
 def test_centring_is_named_as_the_cause_of_a_rejection():
-    unknown = next(acted(range(8, 12), [NEW]))
+    unknown = next(acted(range(8, 12), ['clap']))
 
     plain, centred = map(fitted_model().predict, (unknown, [c - c[:, :1] for c in unknown]))
 

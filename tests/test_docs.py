@@ -74,6 +74,7 @@ def shortened():
     with (
         mock.patch.object(Config, 'fromfile', fromfile),
         mock.patch.dict(os.environ, MMOSSAR_DATA='data'),
+        mock.patch('mmossar.engine.folds.MEMBERS', 2),
     ):
         yield
 

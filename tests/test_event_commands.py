@@ -201,10 +201,10 @@ def test_discover_groups_unknown_events_into_tables(run, model, tmp_path):
 def test_the_frame_rate_reaches_the_clips(run, monkeypatch, command):
     rates = []
 
-    def noted(self, clips):
+    def noted(self, clips, hints=False):
         clips = list(clips)
         rates.extend(clip.fps for clip in clips)
-        return predictions(self, clips)
+        return predictions(self, clips, hints)
 
     predictions = mmossar.Model._predictions
     monkeypatch.setattr(mmossar.Model, '_predictions', noted)

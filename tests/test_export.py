@@ -6,6 +6,7 @@ import runpy
 import subprocess
 import sys
 import tempfile
+from contextlib import ExitStack
 from pathlib import Path
 from unittest import mock
 
@@ -38,7 +39,7 @@ from mmossar.engine.training import train
 from mmossar.formats import as_clip
 from mmossar.poses.outliers import SENTINELS
 from mmossar.poses.people import NO_BODY, require_body
-from mmossar.registry import BACKBONES, HEADS, RECOGNIZERS, SCORERS, TRANSFORMS
+from mmossar.registry import BACKBONES, HEADS, MODELS, RECOGNIZERS, SCORERS, TRANSFORMS
 from mmossar.runtime.graph import pad
 
 ARM = Layout(['a', 'b', 'c', 'd', 'e'], [0, 0, 1, 2, 3], dims=2)
@@ -381,7 +382,9 @@ def test_every_backbone_exports_with_people_present_and_absent(name):
 
 def test_the_parts_of_the_example_package_export():
     BACKBONES.names(), SCORERS.names()  # The shipped parts register first, and so stay.
-    with mock.patch.dict(BACKBONES.module_dict), mock.patch.dict(SCORERS.module_dict):
+    with ExitStack() as stack:
+        for registry in BACKBONES, MODELS, SCORERS:
+            stack.enter_context(mock.patch.dict(registry.module_dict))
         for name in 'backbone', 'scorer':
             runpy.run_path(str(Path(__file__).parents[1] / f'examples/mmossar_example/{name}.py'))
         assert_exports(random_ensemble(dict(type='PoseConv', width=8), 'NearestMean'))

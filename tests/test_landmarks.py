@@ -55,7 +55,7 @@ def test_the_length_of_a_row_tells_its_landmarks_in_files_arrays_and_frames(tmp_
     assert_array_equal(clip.poses, poses)
     assert_array_equal([each.poses for each in inputs.clips(rows, 2)], [poses])
     assert_array_equal([each.poses for each in inputs.clips(np.stack([rows] * 2), 2)], [poses] * 2)
-    assert_array_equal(list(inputs.frames(rows, 'a')), poses.swapaxes(0, 1))
+    assert_array_equal([inputs.frame(row, 'a') for row in rows], poses.swapaxes(0, 1))
 
 
 @pytest.mark.parametrize('unseen', [None, 'left', 'right', 'face'])

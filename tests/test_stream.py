@@ -55,7 +55,9 @@ def test_a_live_stream_says_a_then_nothing_then_b(model):
 
 def test_a_long_stream_keeps_only_its_window(model, monkeypatch):
     sizes, session = set(), model.session
-    monkeypatch.setattr(model, 'session', lambda clips: sizes.add(clips[0].size) or session(clips))
+    monkeypatch.setattr(
+        model, 'session', lambda clips, _: sizes.add(clips[0].size) or session(clips)
+    )
     stream, frames = model.stream(stride=32), itertools.cycle(act(0))
     pushed(stream, itertools.islice(frames, 98_000))
     tracemalloc.start()
