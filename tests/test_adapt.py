@@ -182,7 +182,7 @@ def test_a_model_of_another_recipe_with_numbers_for_labels_adapts():
     )
 
 
-def test_two_people_in_a_flat_layout_of_ones_own_adapt():
+def test_two_people_in_a_flat_layout_of_ones_own_adapt(tempo):
     layout = Layout(list('abcde'), [0, 0, 1, 2, 0])
     pairs = [np.stack([clip, clip[::-1] + 1])[:, :, 3:8, :2] for clip in next(acted(range(10)))]
     with mock.patch('mmossar.engine.folds.MEMBERS', 2):

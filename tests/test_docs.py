@@ -75,6 +75,7 @@ def shortened():
         mock.patch.object(Config, 'fromfile', fromfile),
         mock.patch.dict(os.environ, MMOSSAR_DATA='data'),
         mock.patch('mmossar.engine.folds.MEMBERS', 2),
+        mock.patch('mmossar.engine.recipe.METHOD', 'tempo'),  # The tutorial runs the default.
     ):
         yield
 

@@ -12,5 +12,6 @@ train_cfg = dict(by_epoch=True, max_epochs=10, min_steps=220)
 optim_wrapper = dict(optimizer=dict(type='AdamW', lr=5e-3, weight_decay=0.05, fused=True))
 param_scheduler = [dict(type='OneCycleLR', by_epoch=False)]
 default_hooks = dict(logger=dict(interval=100), checkpoint=dict(interval=10))
-# For `fit`, where nothing is pretrained.
-no_body = dict(train_cfg=dict(min_steps=400))
+# For `fit`: a few dozen clips are soon overfitted, and where nothing is pretrained it takes longer.
+steps_per_clip = 3
+no_body = dict(steps_per_clip=12, train_cfg=dict(min_steps=400))
