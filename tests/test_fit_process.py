@@ -16,7 +16,7 @@ from fitted import BRIEF, KNOWN, NEW, acted, fitted_model
 import mmossar
 from mmossar.datasets.synthetic import LAYOUT
 from mmossar.formats import Clip
-from mmossar.transforms.canonical import Resample
+from mmossar.transforms.activity import ResampleActive
 
 ENDLESS = """
 import sys
@@ -28,7 +28,9 @@ members._cores = lambda: 2
 clips, labels, subjects = acted(range(10))
 options = {'train_cfg.min_steps': 10**6}
 if sys.argv[1:]:
-    mmossar.load(sys.argv[1]).adapt(clips, labels, clips, options=options, verbose=False)
+    mmossar.load(sys.argv[1]).adapt(
+        clips, labels, clips, method='tempo_adapt', options=options, verbose=False
+    )
 else:
     mmossar.fit(clips, labels, LAYOUT, subjects, options=options, verbose=False)
 """
@@ -67,13 +69,13 @@ def test_a_kill_leaves_no_process_and_no_poses(command, how, tmp_path):
 def test_one_long_clip_makes_no_batch_larger_than_itself():
     clips, labels, subjects = acted(range(6))
     clips[3] = np.resize(clips[3], (36_000, 20, 3))
-    sizes, resample = [], Resample.forward
+    sizes, resample = [], ResampleActive.forward
 
     def watched(self, batch):
         sizes.append(batch.poses.numel())
         return resample(self, batch)
 
-    with mock.patch.object(Resample, 'forward', watched):
+    with mock.patch.object(ResampleActive, 'forward', watched):
         mmossar.fit(clips, labels, LAYOUT, subjects, options=BRIEF | {'train_cfg.min_steps': 3})
 
     assert max(size for size in sizes if isinstance(size, int)) == clips[3].size

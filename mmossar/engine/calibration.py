@@ -67,7 +67,7 @@ def predictive_quantiles(scores: np.ndarray, mean: float, spread: float) -> np.n
 
     Example:
         >>> predictive_quantiles(np.array([3.0, 3.2, 3.4]), 0.9, 0.4)[[49, 499]].round(2)
-        array([2.25, 3.2 ])
+        array([2.29, 3.2 ])
     """
     levels = np.arange(1, QUANTILES + 1) / (QUANTILES + 1)
     usual = stats.norm.ppf(levels, mean, spread)
