@@ -156,8 +156,8 @@ def _as_needed(
         sites = replace(sites, target=target)
     outputs, rule = ensemble.outputs(sites.target, sites.rates), cfg.scorer.get('threshold')
     if len(model.labels) < 2:  # With no second class, a low score may always be another action.
-        chosen = _threshold(cfg, ensemble, outputs) if rule else ('model', model.threshold)
-        return Adapted(ensemble, outputs, None, *chosen, False)
+        name, limit = _threshold(cfg, ensemble, outputs) if rule else ('model', model.threshold)
+        return Adapted(ensemble, outputs, None, name, limit, False)
     shift = Shift.of(model, **_scores(ensemble, outputs))
     share = (rule or {}).get('share')
     trains = (
