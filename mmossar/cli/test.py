@@ -37,7 +37,8 @@ def _test(args: Namespace) -> None:
 
     from mmossar.engine.launch import check_gpus
     from mmossar.engine.resolve import resolve
-    from mmossar.engine.testing import choose_scorers, evaluate, set_up
+    from mmossar.engine.scoring import choose_scorers
+    from mmossar.engine.testing import evaluate, set_up
     from mmossar.evaluation import open_set_metrics
 
     if args.out and args.out.suffix.lower() in ('.pth', '.py'):

@@ -48,8 +48,8 @@ class Dataset:
     """Nothing is read until it is used, and no subset holds a copy of a held-out or test clip.
 
     Attributes:
-        subsets: For ``train``, and for any of ``test``, ``target`` and ``held``: a domain, and
-            either the name of a list in its store or indices into it.
+        subsets: For ``train``, and for any of ``test``, ``val``, ``target`` and ``held``: a domain,
+            and either the name of a list in its store or indices into it.
         layout: The layout of a batch.
         known: The known classes, in the order of the network's outputs.
         people, frames: The person slots and the frames that a network sees of a clip.
@@ -94,11 +94,11 @@ class Dataset:
     @cached_property
     def train(self) -> Clips:
         """The known classes' training clips."""
-        clips = self._labelled('train', self._without_copies('train', 'test', 'held'))
+        clips = self._labelled('train', self._without_copies('train', 'test', 'held', 'val'))
         if absent := [name for k, name in enumerate(self.known) if k not in clips.labels]:
             raise InputError(
                 f'{clips.store.path} has no clip of the known classes {absent} in '
-                f'{self._title("train")}. Check the labels and that all the files were prepared, '
+                f'{self.title("train")}. Check the labels and that all the files were prepared, '
                 'or choose another split.'
             )
         return clips[clips.labels != UNKNOWN]
@@ -113,13 +113,20 @@ class Dataset:
         """Known clips that are kept out of training, to calibrate a threshold."""
         if 'held' not in self.subsets:
             return None
-        clips = self._labelled('held', self._without_copies('held', 'test'))
-        if (clips.labels == UNKNOWN).all():
+        return self._of_known_classes('held', self._without_copies('held', 'test'))
+
+    @cached_property
+    def val(self) -> Clips:
+        """The known classes' clips in the protocol's ``val``. The unknown classes' stay unseen."""
+        clips = self._unlabelled('val')
+        if 'test' in self.subsets and (both := clips[clips.copies_of(self._unlabelled('test'))]):
             raise InputError(
-                f'{clips.store.path} has no clip of a known class in {self._title("held")}. '
-                'Choose another subset for `held`.'
+                f'{clips.store.path}: {len(both):,} clips of the validation set '
+                f'{self.title("val")}, such as {both.names[0]}, are test clips or copies of them. '
+                f'{self.title("test")} is the test set, whatever its name. Remove `val` from the '
+                'protocol: `val_cfg = dict()` holds out training subjects.'
             )
-        return clips[clips.labels != UNKNOWN]
+        return self._of_known_classes('val', clips)
 
     @cached_property
     def test(self) -> Clips:
@@ -154,7 +161,7 @@ class Dataset:
     def facts(self) -> dict[str, Any]:
         """The settings that decide the trained weights. The stores' paths do not."""
         shape = dict(layout=self.layout.as_dict(), people=self.people, frames=self.frames)
-        return dict(known=self.known, side=self._title('train'), **shape, **self.train_settings)
+        return dict(known=self.known, side=self.title('train'), **shape, **self.train_settings)
 
     def actions(self) -> tuple[list[str], np.ndarray]:
         """Every action's name, the known ones first, and each test clip's index among them."""
@@ -169,15 +176,18 @@ class Dataset:
 
     def test_names(self) -> set[str]:
         """Every name by which a checkpoint may record a test clip."""
-        test = self._unlabelled('test')
+        return self.names_of(self._unlabelled('test'))
+
+    def names_of(self, some: Clips) -> set[str]:
+        """The names of some clips, and of their copies in every store."""
         wholes = (self._clips(name, s, np.arange(len(s))) for name, s in self._stores().items())
-        return {name for clips in wholes for name in clips[clips.copies_of(test)].names}
+        return {name for clips in wholes for name in clips[clips.copies_of(some)].names}
+
+    def title(self, subset: str) -> str:
+        return self.protocol.get(subset, f'the indices of `{subset}`')
 
     def _stores(self) -> dict[str, Any]:
         return {domain.name: domain.store for domain, _ in self.subsets.values()}
-
-    def _title(self, subset: str) -> str:
-        return self.protocol.get(subset, f'the indices of `{subset}`')
 
     def _clips(self, domain: str, store: Any, ids: np.ndarray) -> Clips:
         return Clips(store, ids, np.full(len(ids), UNKNOWN), self.people, self.layout, domain)
@@ -202,13 +212,22 @@ class Dataset:
         if None in labels:
             raise InputError(
                 f'{store.path}: {clips.names[labels.index(None)]} has no label, which the subset '
-                f'`{subset}` needs. Label it, or use {self._title(subset)} as the `target`.'
+                f'`{subset}` needs. Label it, or use {self.title(subset)} as the `target`.'
             )
         if domain.name:
             self._check_labels(domain)
         elif subset == 'test':
             self._check_disjoint()
         return replace(clips, labels=domain.encode(labels))
+
+    def _of_known_classes(self, subset: str, clips: Clips) -> Clips:
+        clips = self._labelled(subset, clips)
+        if (clips.labels == UNKNOWN).all():
+            raise InputError(
+                f'{clips.store.path} has no clip of a known class in {self.title(subset)}. '
+                f'Choose another subset for `{subset}`.'
+            )
+        return clips[clips.labels != UNKNOWN]
 
     def _check_labels(self, domain: Domain) -> None:
         """Refuse a class that matches nothing in the store: its clips would count as unknown."""
@@ -229,7 +248,7 @@ class Dataset:
         if both := test[np.isin(test.ids, train)]:
             raise InputError(
                 f'{test.store.path}: {len(both)} clips, such as {both.names[0]}, are in both '
-                f'{self._title("train")} and {self._title("test")}. '
+                f'{self.title("train")} and {self.title("test")}. '
                 'Choose a protocol whose subsets share no clip.'
             )
 
@@ -239,7 +258,7 @@ class Dataset:
             clips = clips[~clips.copies_of(self._unlabelled(other))]
             if not clips:
                 raise InputError(
-                    f'{clips.store.path}: every clip of {self._title(subset)} is in '
-                    f'{self._title(other)} too. Give `{subset}` and `{other}` clips of their own.'
+                    f'{clips.store.path}: every clip of {self.title(subset)} is in '
+                    f'{self.title(other)} too. Give `{subset}` and `{other}` clips of their own.'
                 )
         return clips

@@ -30,7 +30,7 @@ def open_set_data(
     Args:
         store: A folder's name under ``$MMOSSAR_DATA``, or a path.
         protocols: For each name, the store's subsets to ``train`` and ``test`` on, and
-            optionally the only ``classes`` that it covers.
+            optionally a ``val`` subset and the only ``classes`` that it covers.
         splits: For each name, the ``known`` labels. The other ``classes`` are unknown.
         classes: The labels to use.
         names: What to call each of ``classes``.
@@ -39,7 +39,7 @@ def open_set_data(
         raise InputError(
             f'data.names has {len(names)} names for {len(classes)} classes. Give one for each.'
         )
-    chosen = _protocol(protocol, protocols, 'classes')
+    chosen = _protocol(protocol, protocols, 'val', 'classes')
     covered, titles = list(chosen.get('classes', classes)), list(names or map(str, classes))
     given = set(_entry('split', split, splits).get('known', ()))
     known = sorted(given & set(covered))
@@ -54,7 +54,9 @@ def open_set_data(
         {label: k for k, label in enumerate(known)},
         titles={str(label): title_of.get(label, str(label)) for label in covered},
     )
-    subsets = {name: (domain, str(chosen[name])) for name in ('train', 'test')}
+    subsets = {
+        name: (domain, str(chosen[name])) for name in ('train', 'test', 'val') if name in chosen
+    }
     origin: dict[str, Any] = dict(protocol=chosen, source=store, test_settings=(covered, titles))
     return Dataset(subsets, Layout.of(layout), known, people, frames, **origin)
 
@@ -78,11 +80,11 @@ def domain_data(
         domains: For each name, its ``store``. Optionally its own ``layout``; its ``labels``, which
             give each known class's label or labels there; and options of the list reader.
         protocols: For each name, 'domain:subset' for ``train`` and ``test``, and optionally for
-            ``target`` and ``held``. '{split}' in a subset stands for the split's name.
+            ``target``, ``held`` and ``val``. '{split}' in a subset stands for the split's name.
         splits: For each name, the ``known`` classes. Every other label is unknown. With no
             ``labels``, a class is labelled by its name, or by its index in this list.
     """
-    chosen = _protocol(protocol, protocols, 'target', 'held')
+    chosen = _protocol(protocol, protocols, 'target', 'held', 'val')
     chosen = {name: str(at).replace('{split}', str(split)) for name, at in chosen.items()}
     known = list(_entry('split', split, splits).get('known', ()))
     if not 2 <= len(known) == len(set(known)):
@@ -126,7 +128,7 @@ def _protocol(name: str, protocols: Mapping[str, Any], *optional: str) -> dict[s
     if entry.keys() - optional != {'train', 'test'}:
         raise InputError(
             f'data.protocol={name} has the keys {", ".join(entry)}. '
-            f'Give train and test, and optionally {" and ".join(optional)}.'
+            f'Give train and test, and optionally {", ".join(optional)}.'
         )
     return entry
 

@@ -19,6 +19,7 @@ VERSION = 1
 LAST = 'last.pth'
 FINAL = 'final.pth'
 FACTS = 'training', 'model', 'digest', 'epoch', 'clips', 'scorer', 'stage', 'threshold'
+VALIDATION = 'val_clips', 'history'  # further facts, if the run has them
 
 
 class _Data(TypedDict):
@@ -62,6 +63,9 @@ class Checkpoint:
         scorer_state: That scorer's buffers.
         stage: The stage of training, from 0.
         threshold: That scorer's threshold, if the run had a rule for one.
+        val_clips: The names of its validation clips.
+        history: Each validation's ``epoch`` and metrics.
+        hooks: What hooks keep for resuming, such as the weights that an average is taken of.
     """
 
     training: dict[str, Any]
@@ -75,11 +79,14 @@ class Checkpoint:
     scorer_state: dict[str, Tensor] = field(default_factory=dict)
     stage: int = 0
     threshold: float | None = None
+    val_clips: list[str] = field(default_factory=list)
+    history: list[dict[str, Any]] = field(default_factory=list)
+    hooks: dict[str, Any] = field(default_factory=dict)
 
     @dist.master_only
     def save(self, path: Path) -> None:
-        parts = dict(vars(self))
-        facts = {key: parts.pop(key) for key in FACTS}
+        parts = {k: v for k, v in vars(self).items() if v or k not in (*VALIDATION, 'hooks')}
+        facts = {key: parts.pop(key) for key in (*FACTS, *VALIDATION) if key in parts}
         with atomic_write(path) as file:
             torch.save(dict(mmossar_checkpoint=VERSION, facts=json.dumps(facts), **parts), file)
 

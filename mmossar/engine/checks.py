@@ -6,7 +6,8 @@ from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from mmengine import Config
-from mmengine.registry import HOOKS, OPTIM_WRAPPERS, OPTIMIZERS, PARAM_SCHEDULERS, Registry
+from mmengine.hooks import EMAHook
+from mmengine.registry import HOOKS, MODELS, OPTIM_WRAPPERS, OPTIMIZERS, PARAM_SCHEDULERS, Registry
 from mmengine.runner import EpochBasedTrainLoop, set_random_seed
 from mmengine.utils import import_modules_from_strings
 
@@ -24,7 +25,7 @@ FRAGMENTS = dict(
 )
 DICTS = (
     *('data', 'backbone', 'method', 'scorer', 'condition', 'transforms', 'randomness'),
-    *('train_cfg', 'optim_wrapper', 'default_hooks', 'custom_imports'),
+    *('train_cfg', 'optim_wrapper', 'default_hooks', 'custom_imports', 'val_cfg'),
 )
 LIBRARIES = 'mmossar', 'mmengine', 'torch'
 REMEDIES = dict(
@@ -117,6 +118,12 @@ def as_list(parts: Any) -> list[Any]:
     return list(filter(None, parts if isinstance(parts, list | tuple) else [parts]))
 
 
+def is_a(settings: Mapping[str, Any], registry: Registry, kind: type) -> bool:
+    """Whether a part's settings name a subclass of ``kind`` in one of mmengine's registries."""
+    part = registry.get(str(settings.get('type')))
+    return isinstance(part, type) and issubclass(part, kind)
+
+
 def _check_parts(where: str, registry: Registry, parts: Any) -> None:
     for settings in as_list(parts):
         part = registry.get(str(settings.get('type')))
@@ -125,7 +132,16 @@ def _check_parts(where: str, registry: Registry, parts: Any) -> None:
                 f'{where} has the unknown type {settings.get("type")!r}. '
                 f'Choose from: {", ".join(sorted(registry.module_dict))}.'
             )
-        its_own = 'type', 'priority', 'convert_to_iter_based', 'constructor', 'paramwise_cfg'
+        its_own: tuple[str, ...] = (
+            'type',
+            'priority',
+            'convert_to_iter_based',
+            'constructor',
+            'paramwise_cfg',
+        )
+        if is_a(settings, HOOKS, EMAHook):  # It hands the rest to its average.
+            average = MODELS.get(settings.get('ema_type', 'ExponentialMovingAverage'))
+            its_own += tuple(inspect.signature(average).parameters)[1:]
         check_settings(where, part, {k: v for k, v in settings.items() if k not in its_own})
 
 

@@ -23,6 +23,7 @@ TRAINING_KEYS = (
     *('load_from', 'official_weights'),
 )
 OTHER_KEYS = (
+    *('val_cfg', 'val_evaluator'),  # What they decide of the weights is among the data's facts.
     *('scorer', 'work_dir', 'custom_imports', 'env_cfg', 'compile'),
     *('default_hooks', 'log_level', 'log_processor', 'visualizer'),
     *(

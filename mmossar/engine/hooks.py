@@ -1,24 +1,63 @@
 """What the Runner does around epochs and steps."""
 
+import bisect
 import math
-from pathlib import Path
+import random
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 import torch
 from mmengine import dist
-from mmengine.hooks import Hook, LoggerHook, RuntimeInfoHook
+from mmengine.hooks import CheckpointHook, EMAHook, Hook, LoggerHook, RuntimeInfoHook
 from mmengine.registry import HOOKS
 from mmengine.runner import set_random_seed
 from torch import Tensor
 from tqdm import tqdm
 
-from mmossar.engine.checkpoint import LAST
 from mmossar.engine.inference import infer
 from mmossar.engine.optim import Float32OptimWrapper
 from mmossar.models.protocols import EpochAware
 from mmossar.structures import Epoch
 from mmossar.utils.errors import InputError
+
+
+class Diverged(InputError):
+    """The loss or the weights are no longer finite."""
+
+
+@contextmanager
+def same_random_state() -> Iterator[None]:
+    """Leave the random generators as they were."""
+    python, numpy = random.getstate(), np.random.get_state()
+    try:
+        with torch.random.fork_rng(
+            [torch.cuda.current_device()] if torch.cuda.is_available() else []
+        ):
+            yield
+    finally:
+        random.setstate(python)
+        np.random.set_state(numpy)
+
+
+def start_epoch(runner: Any, network: Any, index: int) -> None:
+    """Seed an epoch and announce it to the network's parts. ``max_epochs`` ends the stage."""
+    entropy = [runner.seed, runner.stage * runner.max_epochs + index, runner.rank]
+    set_random_seed(int(np.random.SeedSequence(entropy).generate_state(1)[0]))
+    clips, target = runner.train_dataloader.dataset, runner.experiment.data.target
+    epoch = Epoch(
+        index,
+        runner.max_epochs,
+        torch.tensor(clips.labels, device=network.data_preprocessor.device),
+        lambda network, rows, wanted=(): infer(network, clips[rows.numpy()], wanted),
+        lambda network: infer(network, target),
+        runner.stage,
+        torch.tensor(target.ids) if target else None,
+    )
+    for module in network.modules():
+        if isinstance(module, EpochAware):
+            module.start_epoch(epoch)
 
 
 class EpochHook(Hook):
@@ -27,32 +66,21 @@ class EpochHook(Hook):
     priority = 'HIGH'
 
     def before_train_epoch(self, runner: Any) -> None:
-        number = runner.stage * runner.max_epochs + runner.epoch
-        entropy = [runner.seed, number, runner.rank]
-        set_random_seed(int(np.random.SeedSequence(entropy).generate_state(1)[0]))
-        runner.train_dataloader.epoch = number
-        clips, target = runner.train_dataloader.dataset, runner.experiment.data.target
-        epoch = Epoch(
-            runner.epoch,
-            runner.max_epochs,
-            torch.tensor(clips.labels, device=runner.network.data_preprocessor.device),
-            lambda network, rows, wanted=(): infer(network, clips[rows.numpy()], wanted),
-            lambda network: infer(network, target),
-            runner.stage,
-            torch.tensor(target.ids) if target else None,
-        )
-        for module in runner.network.modules():
-            if isinstance(module, EpochAware):
-                module.start_epoch(epoch)
+        runner.train_dataloader.epoch = runner.stage * runner.max_epochs + runner.epoch
+        start_epoch(runner, runner.network, runner.epoch)
 
     def after_train_epoch(self, runner: Any) -> None:
         # Each rank has its own batch statistics, and only one rank's are saved.
-        if runner.distributed:
-            buffers = runner.network.named_buffers()
+        averages = [hook.ema_model for hook in runner.hooks if isinstance(hook, EMAHook)]
+        for network in [runner.network, *averages] if runner.distributed else ():
+            buffers = network.named_buffers()
             dist.all_reduce_params([b for name, b in buffers if '.running_' in name], op='mean')
 
     def after_train(self, runner: Any) -> None:
-        self.before_train_epoch(runner)
+        if runner.val_loop and not runner.val_loop.history:  # There was no epoch to train.
+            runner.val_loop.run()
+        runner.network.load_state_dict(runner.saved_state()['state_dict'])
+        start_epoch(runner, runner.network, runner.max_epochs)
 
 
 class LossHook(RuntimeInfoHook):
@@ -98,27 +126,41 @@ class FiniteWeightsHook(Hook):
 
 
 def _diverged(runner: Any, fault: str) -> None:
-    raise InputError(
+    raise Diverged(
         f'{runner.work_dir}: {fault} epoch {runner.epoch + 1}. '
         'Lower the learning rate, or set `method.clip_grad`.'
     )
 
 
 @HOOKS.register_module()
-class SaveProgressHook(Hook):
-    """Replace ``last.pth`` after every ``interval`` epochs."""
+class SaveProgressHook(CheckpointHook):
+    """Replace ``last.pth`` after every ``interval`` epochs, and after each validation.
 
-    priority = 'VERY_LOW'
+    It takes ``CheckpointHook``'s settings too. Only with ``max_keep_ckpts`` does it keep epochs.
+    """
 
-    def __init__(self, interval: int = 1) -> None:
-        self.interval = interval
+    priority = 'LOWEST'
+
+    def __init__(self, interval: int = 1, **settings: Any) -> None:
+        super().__init__(interval, **settings)
+        self.keeps_epochs = 'max_keep_ckpts' in settings
 
     def after_train_epoch(self, runner: Any) -> None:
-        if self.every_n_epochs(runner, self.interval):
-            progress = runner.checkpoint(
-                epoch=runner.epoch + 1, optimizer=runner.optim_wrapper.state_dict()
-            )
-            progress.save(Path(runner.work_dir) / LAST)
+        if self.keeps_epochs:
+            super().after_train_epoch(runner)
+        if self.every_n_epochs(runner, self.interval) and not _validates_next(runner):
+            runner.save_progress(runner.epoch + 1)
+
+    def after_val(self, runner: Any) -> None:
+        runner.save_progress(runner.epoch)
+
+
+def _validates_next(runner: Any) -> bool:
+    """Whether a validation follows the epoch that is ending, which resuming must not skip."""
+    loop, done = runner.train_loop, runner.epoch + 1
+    interval = loop.dynamic_intervals[bisect.bisect(loop.dynamic_milestones, done + 1) - 1]
+    due = done >= loop.val_begin and (done % interval == 0 or done == loop.max_epochs)
+    return due and runner.val_loop is not None
 
 
 @HOOKS.register_module()

@@ -12,6 +12,7 @@ from mmossar.engine.config import fragment, join, override, shipped
 from mmossar.engine.training_data import TrainingData
 from mmossar.formats.store import ClipStore
 from mmossar.skeleton.body import is_body
+from mmossar.utils.errors import InputError
 
 METHOD, BACKBONE, SCHEDULE = 'motion', 'ctrgcn_small', 'short'
 FRAMES = 32
@@ -53,5 +54,10 @@ def fragment_of(backbone: Mapping[str, Any]) -> str | None:
 
 def dataset(cfg: Config, store: ClipStore, known: Sequence[Any], **indices: np.ndarray) -> Dataset:
     """The subsets of a store, with the ``people``, ``frames`` and ``spans`` of ``cfg.data``."""
+    if cfg.get('val_cfg') is not None:
+        raise InputError(
+            '`val_cfg` is for `mmossar train`. `fit` and `adapt` hold out clips by themselves, '
+            'and keep every class. Remove it.'
+        )
     check_settings('data', Dataset.from_indices, cfg.data, taken=['store', 'known', 'indices'])
     return Dataset.from_indices(store, known, indices, **cfg.data)

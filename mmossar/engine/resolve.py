@@ -10,10 +10,12 @@ from mmengine import Config
 from torch import Tensor
 
 from mmossar.datasets.dataset import Dataset
+from mmossar.datasets.validation import Validated, hold_out
 from mmossar.engine.checkpoint import load_weights
-from mmossar.engine.checks import check_config, check_modality, check_settings
+from mmossar.engine.checks import as_list, check_config, check_modality, check_settings
 from mmossar.engine.config import TRAINING_KEYS
 from mmossar.engine.launch import get_device
+from mmossar.engine.monitors import monitors
 from mmossar.models.protocols import Pretrained
 from mmossar.models.recognizers import MultiStream
 from mmossar.registry import BACKBONES, DATASETS, HEADS, LOSSES, RECOGNIZERS, SCORERS, TRANSFORMS
@@ -57,6 +59,11 @@ class Experiment:
     training: dict[str, Any]
     start: Mapping[str, Tensor] = field(default_factory=dict)
     inherited: list[str] = field(default_factory=list)
+
+    @property
+    def val_scorers(self) -> list[str]:
+        """The scorers that validation reports beside the config's own."""
+        return as_list((self.cfg.get('val_cfg') or {}).get('scorers'))
 
     def build_model(self, initialise: bool = True) -> MultiStream:
         """Build the recognizer on the device, with the seed's weights or its pretrained ones.
@@ -104,7 +111,7 @@ class Experiment:
 def resolve(cfg: Config, data: Dataset | None = None) -> Experiment:
     """Derive the model's settings from a config and a data set, by default the config's own."""
     check_config(cfg)
-    data = data or DATASETS.build({'type': 'OpenSetData', **cfg.data})
+    data = _with_validation(cfg, data or DATASETS.build({'type': 'OpenSetData', **cfg.data}))
     method = dict(type='MultiStream', losses={}) | plain(cfg.method)
     method.pop('clip_grad', None)
     backbone = plain(cfg.backbone)
@@ -136,4 +143,21 @@ def resolve(cfg: Config, data: Dataset | None = None) -> Experiment:
             'another method, or a pair of domains: see `mmossar adapt` and docs/adaptation.md.'
         )
     training = {key: cfg.get(key) for key in TRAINING_KEYS} | dict(data=data.facts())
+    watching = [each.settings for each in monitors(cfg)]
+    if watching and isinstance(data, Validated):  # Then the scorer decides the weights too.
+        training.update(monitors=watching, scorer=cfg.scorer)
     return Experiment(cfg, data, plain(model), plain(training))
+
+
+def _with_validation(cfg: Config, data: Dataset) -> Dataset:
+    """Hold out what ``val_cfg`` asks for. A protocol's ``val`` alone keeps every known class."""
+    settings = cfg.get('val_cfg')
+    if settings is None and 'val' in data.subsets:
+        settings = dict(stand_ins=0)
+    if settings is None:
+        return data
+    if settings.get('type', 'ValLoop') != 'ValLoop':
+        raise InputError(f"val_cfg.type is {settings['type']!r}. Write 'ValLoop', or leave it out.")
+    own = {key: value for key, value in settings.items() if key not in ('type', 'scorers')}
+    check_settings('val_cfg', hold_out, own, taken=['whole'])
+    return data if isinstance(data, Validated) else hold_out(data, **plain(own))

@@ -1,6 +1,7 @@
 """mmengine's Runner, with CPU ranks, bfloat16 anywhere, safe checkpoints and exact resuming."""
 
 import logging
+import os
 import uuid
 import warnings
 from importlib.util import find_spec
@@ -11,24 +12,25 @@ from typing import Any
 import mmengine.runner
 import torch
 from mmengine import dist
+from mmengine.hooks import EarlyStoppingHook, ParamSchedulerHook
 from mmengine.model import MMDistributedDataParallel
-from mmengine.optim import OneCycleLR
-from mmengine.registry import PARAM_SCHEDULERS
 from mmengine.utils.dl_utils import misc
 from torch import Tensor, nn
 
 from mmossar import __version__
 from mmossar.datasets.clips import TrainLoader
-from mmossar.engine.checkpoint import Checkpoint
-from mmossar.engine.checks import as_list
+from mmossar.datasets.validation import Validated
+from mmossar.engine.checkpoint import LAST, Checkpoint
 from mmossar.engine.compiling import compiled
-from mmossar.engine.hooks import EpochHook, FiniteWeightsHook, LossHook
+from mmossar.engine.hooks import EpochHook, FiniteWeightsHook, same_random_state, start_epoch
 from mmossar.engine.launch import get_device
 from mmossar.engine.resolve import Experiment, plain
+from mmossar.engine.settings import runner_settings
+from mmossar.engine.validation import ValLoop
 from mmossar.models.recognizers import MultiStream
 from mmossar.utils.files import write_json
 
-CHATTER = ('Hooks will be executed', 'Exp name')
+CHATTER = ('Hooks will be executed', 'Exp name', 'Checkpoints will be saved')
 
 # For `paramwise_cfg`, mmengine looks for mmcv's ops with a function that Python 3.14 removed.
 misc.pkgutil = SimpleNamespace(find_loader=find_spec)
@@ -37,7 +39,7 @@ misc.pkgutil = SimpleNamespace(find_loader=find_spec)
 class Runner(mmengine.runner.Runner):
     """Train ``network`` for one ``stage`` of an experiment, after any ``progress`` in it.
 
-    It has no validation loop, so no test clip can steer a run.
+    It has no test loop, so no test clip can steer a run.
     """
 
     def __init__(
@@ -52,36 +54,24 @@ class Runner(mmengine.runner.Runner):
         self.experiment, self.network, self.progress = experiment, network, progress
         self.stage, cfg, data = stage, experiment.cfg, experiment.data
         target = data.target if network.adapts else None
-        settings = cfg.to_dict()
-        optim_wrapper = settings['optim_wrapper']
-        optim_wrapper.setdefault('type', 'Float32OptimWrapper')
-        if cfg.get('amp'):
-            optim_wrapper['type'] = 'BFloat16OptimWrapper'
-        if cfg.method.get('clip_grad'):
-            optim_wrapper['clip_grad'] = dict(max_norm=cfg.method.clip_grad)
-        schedulers = as_list(settings.get('param_scheduler')) if cfg.train_cfg.max_epochs else []
-        for scheduler in schedulers:
-            if PARAM_SCHEDULERS.get(scheduler['type']) is OneCycleLR:  # It would ignore `lr`.
-                scheduler.setdefault('eta_max', optim_wrapper['optimizer']['lr'])
-        min_steps = settings['train_cfg'].pop('min_steps', 0) // max(cfg.train_cfg.max_epochs, 1)
-        passed = 'train_cfg', 'randomness', 'custom_hooks', 'visualizer', 'log_level'
+        validates = isinstance(data, Validated) and stage + 1 == network.stages
+        settings = runner_settings(experiment, validates)
+        min_steps = cfg.train_cfg.get('min_steps', 0) // max(cfg.train_cfg.max_epochs, 1)
         super().__init__(
             network,
             str(work_dir),
             TrainLoader(data.train, cfg.batch_size, cfg.randomness.seed, min_steps, target),
-            optim_wrapper=optim_wrapper,
-            param_scheduler=schedulers or None,
-            default_hooks=settings['default_hooks']
-            | dict(sampler_seed=None, runtime_info=LossHook()),
             launcher=launcher,
             default_scope=None,
             # mmengine shares one logger and one message hub among runs of the same name.
             experiment_name=uuid.uuid4().hex,
+            resume=progress is not None,
             cfg=cfg,
-            **{key: settings[key] for key in (*passed, 'log_processor', 'env_cfg') if key in cfg},
+            **settings,
         )
         self.register_hook(EpochHook())
         self.register_hook(FiniteWeightsHook())
+        self._val_loop = ValLoop(self) if validates else None
 
     def train(self) -> nn.Module:
         with compiled(self.network, self.cfg.get('compile')):
@@ -93,15 +83,56 @@ class Runner(mmengine.runner.Runner):
     def checkpoint(self, **parts: Any) -> Checkpoint:
         data = self.experiment.data
         seen = self.experiment.inherited + data.train.names
+        if self.val_loop:
+            parts.update(val_clips=data.val.names, history=self.val_loop.history)
         return Checkpoint(
             self.experiment.training,
             self.experiment.model,
             data.digest,
-            state_dict=self.network.state_dict(),
             clips=list(dict.fromkeys(seen + (data.target.names if data.target else []))),
             stage=self.stage,
-            **parts,
+            **dict(state_dict=self.network.state_dict()) | parts,
         )
+
+    def saved_state(self) -> dict[str, Any]:
+        """The ``state_dict`` as hooks such as ``EMAHook`` want it saved, and what they add."""
+        saved = dict(meta={}, state_dict=self.network.state_dict())
+        self.call_hook('before_save_checkpoint', checkpoint=saved)
+        return {key: value for key, value in saved.items() if key != 'meta' or value}
+
+    def finished_network(self) -> MultiStream:
+        """A second network, which is what this one would be if its stage ended now."""
+        with same_random_state():
+            network = self.experiment.build_model(initialise=False)
+            network.load_state_dict(self.saved_state()['state_dict'])
+            start_epoch(self, network, self.max_epochs)
+        return network
+
+    def kept_checkpoints(self) -> dict[str, Any]:
+        """What ``CheckpointHook`` remembers, with paths from the work folder, which may move."""
+        return {
+            key: os.path.relpath(value, self.work_dir) if key.startswith('best_ckpt') else value
+            for key, value in self.message_hub.runtime_info.items()
+            if key.startswith(('best_ckpt', 'best_score', 'keep_ckpt_ids'))
+        }
+
+    def save_progress(self, epoch: int) -> None:
+        hooks = self.saved_state()
+        if kept := self.kept_checkpoints():
+            hooks['kept_checkpoints'] = kept
+        parts = dict(state_dict=hooks.pop('state_dict'), optimizer=self.optim_wrapper.state_dict())
+        self.checkpoint(epoch=epoch, hooks=hooks, **parts).save(Path(self.work_dir, LAST))
+
+    def save_checkpoint(  # type: ignore[override]
+        self, out_dir: str, filename: str, *_: Any, meta: dict[str, int], **__: Any
+    ) -> None:
+        """Write ``CheckpointHook``'s files. One of a validated epoch has its scorer."""
+        if self.message_hub.get_info('loop_stage') == 'val':
+            parts = self.val_loop.validated
+        else:
+            parts = dict(state_dict=self.finished_network().state_dict())
+        Path(out_dir).mkdir(parents=True, exist_ok=True)
+        self.checkpoint(epoch=meta['epoch'], **parts).save(Path(out_dir, filename))
 
     def wrap_model(self, model_wrapper_cfg: Any, model: Any) -> nn.Module:
         if not self.distributed:
@@ -123,17 +154,34 @@ class Runner(mmengine.runner.Runner):
         """Leave the weights as they are: the network arrives initialised or loaded."""
 
     def load_or_resume(self) -> None:
-        if self.progress is None:
+        progress = self.progress
+        if progress is None:
             return
-        epochs, steps = self.progress.epoch, self.progress.epoch * len(self.train_dataloader)
-        # A scheduler's state holds functions, which a safe file cannot, so its steps are replayed.
+        self._replay(progress)
+        self.optim_wrapper.load_state_dict(progress.optimizer)
+        saved = {'meta': {}, 'state_dict': dict(progress.state_dict), **progress.hooks}
+        for key, value in saved.pop('kept_checkpoints', {}).items():
+            path = key.startswith('best_ckpt') and str(Path(self.work_dir, value))
+            self.message_hub.update_info(key, path or value)
+        self.call_hook('after_load_checkpoint', checkpoint=saved)
+        self.network.load_state_dict(saved['state_dict'])
+        self.train_loop._epoch = progress.epoch
+        self.train_loop._iter = progress.epoch * len(self.train_dataloader)
+        self.logger.info(f'Resuming after epoch {progress.epoch} of {self.max_epochs}.')
+
+    def _replay(self, progress: Checkpoint) -> None:
+        """A scheduler's state holds functions, which a safe file cannot, so redo its steps."""
+        validated = {each['epoch']: each for each in progress.history}
+        watching = [h for h in self.hooks if isinstance(h, ParamSchedulerHook | EarlyStoppingHook)]
         with warnings.catch_warnings(action='ignore'):
-            for scheduler in self.param_schedulers or ():
-                for _ in range(epochs if scheduler.by_epoch else steps):
-                    scheduler.step()
-        self.optim_wrapper.load_state_dict(self.progress.optimizer)
-        self.train_loop._epoch, self.train_loop._iter = epochs, steps
-        self.logger.info(f'Resuming after epoch {epochs} of {self.max_epochs}.')
+            for epoch in range(progress.epoch + 1):
+                for scheduler in self.param_schedulers if self.param_schedulers and epoch else ():
+                    for _ in range(1 if scheduler.by_epoch else len(self.train_dataloader)):
+                        scheduler.step()
+                for hook in watching if epoch in validated else ():
+                    hook.after_val_epoch(self, validated[epoch])
+        if self.val_loop:
+            self.val_loop.history = list(progress.history)
 
     def _log_env(self, env_cfg: dict) -> None:
         self.logger.addFilter(lambda record: not str(record.msg).startswith(CHATTER))
@@ -146,6 +194,8 @@ class Runner(mmengine.runner.Runner):
             f': {len(data.train):,} clips of {len(data.known)} known classes from '
             f'{data.train.store.path}' + f', stage {self.stage + 1} of {stages}' * (stages > 1)
         )
+        if isinstance(data, Validated):
+            self.logger.info(data.describe())
 
     @dist.master_only
     def dump_config(self) -> None:

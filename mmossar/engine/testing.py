@@ -4,16 +4,14 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import torch
 from mmengine import Config
 from tqdm import tqdm
 
+from mmossar.datasets.validation import Validated
 from mmossar.engine.checkpoint import Checkpoint, differences, load_weights
-from mmossar.engine.resolve import Experiment, plain, resolve, without_rule
-from mmossar.engine.scoring import OutputCache, fit_scorer, threshold_of
-from mmossar.evaluation.curves import checked
+from mmossar.engine.resolve import Experiment, resolve, without_rule
+from mmossar.engine.scoring import OutputCache, choose_scorers, fit_scorer, judge
 from mmossar.models.recognizers import MultiStream
-from mmossar.registry import SCORERS
 from mmossar.scorers import Scorer
 from mmossar.structures import Outputs, Verdicts
 from mmossar.utils.errors import InputError
@@ -21,26 +19,25 @@ from mmossar.utils.errors import InputError
 NETWORK = 'type', 'backbone', 'streams', 'head', 'people', 'frames', 'spans'
 
 
-def evaluate(cfg: Config, path: str | Path, names: Sequence[str] = ()) -> dict[str, Verdicts]:
+def evaluate(
+    cfg: Config, path: str | Path, names: Sequence[str] = (), subset: str = 'test'
+) -> dict[str, Verdicts]:
     """Test the config's scorer, then those in ``names``. 'all' is every one that fits."""
     experiment = resolve(cfg)
     settings = choose_scorers(experiment, names)
-    _, test = score(experiment, path, settings)
+    _, test = score(experiment, path, settings, subset)
     return {n: test(n) for n in tqdm(settings, 'Scoring', unit='scorer', delay=3, leave=False)}
-
-
-def choose_scorers(experiment: Experiment, names: Sequence[str]) -> dict[str, dict[str, Any]]:
-    """The settings of the config's scorer and of the named ones, by registered name."""
-    chosen = {SCORERS.name_of(experiment.cfg.scorer.type): plain(experiment.cfg.scorer)}
-    for name in names:
-        for each in experiment.usable_scorers() if name.lower() == 'all' else [name]:
-            chosen.setdefault(SCORERS.name_of(each), dict(type=SCORERS.name_of(each)))
-    return chosen
 
 
 def check_unseen(experiment: Experiment, checkpoint: Checkpoint, path: str | Path) -> None:
     """Refuse weights that may have seen the unknown classes or the test clips."""
     before, now = checkpoint.training['data'], experiment.training['data']
+    then, here = (each.get('val', {}).get('stand_ins', []) for each in (before, now))
+    if then != here:
+        raise InputError(
+            f'{path} was trained with the stand-in classes {then}, and the config has {here}. '
+            'Use the config.json beside it, or the `val_cfg` and split that it was trained with.'
+        )
     if before['known'] != now['known']:
         raise InputError(
             f'{path} is from another class split: it knows the classes {before["known"]}, and '
@@ -60,6 +57,22 @@ def check_unseen(experiment: Experiment, checkpoint: Checkpoint, path: str | Pat
         raise InputError(
             f'{path} was trained on {len(seen):,} of the test clips, such as {seen[0]}. '
             'Use the data and the protocol that it was trained with.'
+        )
+    if seen := sorted(experiment.data.test_names() & set(checkpoint.val_clips)):
+        raise InputError(
+            f'{path} was validated on {len(seen):,} of the test clips, such as {seen[0]}. '
+            'Use the data and the protocol that it was trained with.'
+        )
+    check_unvalidated(experiment, checkpoint, path)
+
+
+def check_unvalidated(experiment: Experiment, checkpoint: Checkpoint, path: str | Path) -> None:
+    """Refuse weights that were trained on the validation clips."""
+    data = experiment.data
+    if isinstance(data, Validated) and (seen := data.names_of(data.val) & set(checkpoint.clips)):
+        raise InputError(
+            f'{path} was trained on {len(seen):,} of the validation clips, such as {min(seen)}. '
+            'Use the `val_cfg` that it was trained with, or none.'
         )
 
 
@@ -98,20 +111,22 @@ def set_up(
 
 
 def score(
-    experiment: Experiment, path: str | Path, settings: Mapping[Any, dict[str, Any]]
+    experiment: Experiment,
+    path: str | Path,
+    settings: Mapping[Any, dict[str, Any]],
+    subset: str = 'test',
 ) -> tuple[Outputs, Callable[[Any], Verdicts]]:
-    """Return the test clips' outputs, and a function that tests each scorer, once.
+    """Return the outputs for the 'test' or 'val' clips, and a function that tests a scorer, once.
 
     The scorer stored in the checkpoint is used as it is. Others are fitted on the training clips.
     """
+    if subset == 'val' and not isinstance(experiment.data, Validated):
+        raise InputError('The config has no validation set. Use the one that had `val_cfg`.')
     checkpoint, network, scorers = set_up(experiment, path, settings)
-    clips = experiment.data.test
     same_input = checkpoint.model['transforms'] == experiment.model['transforms']
     outputs = OutputCache(
         experiment, network, {need for s in scorers.values() for need in s.requires}
     )
-    tested = outputs['test']
-    device = tested.logits.device
 
     def test(name: Any) -> Verdicts:
         scorer = scorers.pop(name)  # Several keep a copy of the training set.
@@ -119,12 +134,6 @@ def score(
             scorer.load_state_dict(checkpoint.scorer_state)
         else:
             fit_scorer(scorer, outputs)
-        with torch.no_grad():
-            classes, scores = (part.cpu().numpy() for part in scorer.to(device)(tested))
-        threshold = threshold_of(scorer, settings[name], outputs)
-        try:
-            return Verdicts._make([*checked(clips.labels, classes, scores), threshold])
-        except InputError as error:
-            raise InputError(f'The scorer {type(scorer).__name__} on {path}: {error}') from None
+        return judge(scorer, settings[name], outputs, subset, path)
 
-    return tested, test
+    return outputs[subset], test

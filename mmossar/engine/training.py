@@ -12,6 +12,7 @@ import torch
 from filelock import FileLock, Timeout
 from mmengine import Config, DefaultScope, dist
 
+from mmossar.datasets.validation import Validated
 from mmossar.engine.checkpoint import (
     FINAL,
     LAST,
@@ -21,11 +22,14 @@ from mmossar.engine.checkpoint import (
     read_tensors,
 )
 from mmossar.engine.compiling import check_compiler
+from mmossar.engine.effects import check_effects
 from mmossar.engine.launch import from_main
 from mmossar.engine.resolve import Experiment, plain, resolve, without_rule
 from mmossar.engine.runner import Runner
 from mmossar.engine.scoring import OutputCache, fit_scorer, threshold_of
+from mmossar.engine.settings import runner_settings
 from mmossar.engine.testing import check_network, check_unseen
+from mmossar.engine.validation import RECORD
 from mmossar.models.backbones.official import import_official
 from mmossar.models.heads.linear import LinearHead
 from mmossar.models.recognizers import MultiStream
@@ -33,6 +37,8 @@ from mmossar.utils.errors import InputError
 from mmossar.utils.files import naming_a_full_disk
 from mmossar.utils.memory import keep_freed_memory
 from mmossar.utils.text import escaping_stdout
+
+RESULTS = LAST, FINAL, RECORD, 'best_*_[0-9]*.pth', 'epoch_[0-9]*.pth', 'iter_[0-9]*.pth'
 
 
 def work_dir_of(cfg: Config) -> Path:
@@ -45,6 +51,7 @@ def set_up(
     """Find every fault that can be found before training. Return the run, as far as it got."""
     cfg, data = experiment.cfg, experiment.data
     experiment.build_scorer(cfg.scorer)
+    runner_settings(experiment, isinstance(data, Validated))
     check_compiler(cfg.get('compile'))
     clips = min(cfg.batch_size, len(data.train), len(data.target or data.train))
     if clips < ranks:
@@ -63,6 +70,7 @@ def set_up(
         load_weights(network, progress.state_dict, path)
         experiment.inherited.extend(progress.clips)
         return network, progress
+    check_effects(experiment)
     if cfg.get('load_from'):
         start = Checkpoint.load(cfg.load_from)
         check_unseen(experiment, start, cfg.load_from)
@@ -116,7 +124,7 @@ def _finish(runner: Runner, work_dir: Path) -> None:
     outputs = OutputCache(experiment, runner.network, scorer.requires)
     fit_scorer(scorer, outputs)
     runner.checkpoint(
-        epoch=runner.max_epochs,
+        epoch=runner.epoch,
         scorer=without_rule(settings),
         scorer_state=scorer.state_dict(),
         threshold=threshold_of(scorer, settings, outputs),
@@ -142,7 +150,7 @@ def _claimed(work_dir: Path, resume: bool) -> Iterator[None]:
     with lock:
         for partial in work_dir.glob('.*.pth.*.partial'):
             partial.unlink()
-        earlier = [work_dir / name for name in (LAST, FINAL) if (work_dir / name).exists()]
+        earlier = [path for pattern in RESULTS for path in work_dir.glob(pattern)]
         if earlier and not resume:
             kept = tempfile.mkdtemp(prefix=time.strftime('previous-%Y%m%d_%H%M%S-'), dir=work_dir)
             for path in [*earlier, *work_dir.glob('config.json')]:

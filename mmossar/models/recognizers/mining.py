@@ -69,7 +69,8 @@ class PrototypeMining(MultiStream):
         heads = cast(list[PrototypeHead], list(self.heads))
         half = (epoch.total + 1) // 2
         self.mined = epoch.index >= half
-        if epoch.index == half:
+        # A run that is validated or stopped early ends before its half.
+        if epoch.index == half or (self.mined and not (heads[0].clips >= 0).any()):
             everything = torch.arange(len(epoch.labels))
             ours, twins = (epoch.embed(net, everything).features for net in (self, self.twin))
             for head, first, second in zip(heads, ours.unbind(1), twins.unbind(1)):
