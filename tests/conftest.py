@@ -3,6 +3,7 @@ import os
 import signal
 from pathlib import Path
 
+import hidden_gpu
 import pytest
 import torch
 
@@ -16,6 +17,15 @@ torch.set_num_threads(1)
 # pytest listens to each logger that does not propagate, and torch.export would then dump graphs.
 logging.getLogger('torch.__trace').handlers.clear()
 logging.getLogger('torch.__trace').propagate = True
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker('gpu') and not torch.cuda.is_available():
+        pytest.skip(
+            'it needs a GPU, on which test_gpu.py runs it in a process of its own'
+            if hidden_gpu.IS_HIDDEN
+            else 'there is no CUDA GPU'
+        )
 
 
 @pytest.fixture(scope='session')

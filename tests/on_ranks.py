@@ -5,6 +5,7 @@ from pathlib import Path
 
 import tiny
 import torch
+from imitated_graphs import imitated
 from mmengine import dist
 
 from mmossar.datasets.clips import TrainLoader
@@ -67,8 +68,25 @@ def also_resume(store, folder):
     return step_and_scores(store, folder)
 
 
+def replays(store, folder):
+    """Weights without and with imitated graphs, from accumulated gradients. PMAL idles some."""
+    options = {'backbone.widths': [8], 'backbone.strides': [2], 'data.people': 2}
+    options |= {'optim_wrapper.accumulative_counts': 2, 'optim_wrapper.optimizer.lr': 0.01}
+    found = []
+    for on in False, True:
+        cfg = tiny.config(store, folder / 'replays', 'pmal', options=options | dict(cuda_graphs=on))
+        network, _ = set_up(experiment := resolve(cfg), False, dist.get_world_size())
+        for parameter in network.parameters():  # Zeros put absent people on ReLU's kink.
+            parameter.data += 0.1 * torch.randn_like(parameter)
+        with imitated() as graphs:
+            Runner(experiment, network, Path(cfg.work_dir), 'pytorch').train()
+        found.append((network.state_dict(), len(graphs)))
+    return found
+
+
 def also_each_part(store, folder):
-    return dict(step_and_scores(store, folder), parts=each_part(store, folder))
+    found = dict(parts=each_part(store, folder), replays=replays(store, folder))
+    return step_and_scores(store, folder) | found
 
 
 if __name__ == '__main__':

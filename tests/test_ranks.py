@@ -51,6 +51,15 @@ def test_two_ranks_train_one_network(part, folder):
     assert_close(first, second, rtol=0, atol=0)
 
 
+def test_two_ranks_train_alike_with_replayed_passes(folder):
+    first, second = (torch.load(folder / f'2-{rank}.pt')['replays'] for rank in (0, 1))
+    (plain, none), (replayed, graphs) = first
+
+    assert (none, graphs) == (0, 2)
+    assert_close(replayed, plain, rtol=1e-3, atol=1e-4)
+    assert_close(second[1][0], replayed, rtol=0, atol=0)
+
+
 @pytest.mark.parametrize('ranks', [2, 3])
 def test_the_losses_see_the_whole_batch_on_any_number_of_ranks(ranks, folder, motions, tmp_path):
     alone = on_ranks.steps(motions, tmp_path)

@@ -13,6 +13,9 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument('--resume', action='store_true', help='go on from the last whole epoch')
     parser.add_argument('--amp', action='store_true', help='train in bfloat16')
     parser.add_argument('--compile', action='store_true', help='train with torch.compile')
+    parser.add_argument(
+        '--cuda-graphs', action='store_true', help='on a GPU, replay the backbones (experimental)'
+    )
 
 
 def run(args: Namespace) -> None:
@@ -30,7 +33,8 @@ def _unless_a_full_disk(failure: threading.ExceptHookArgs) -> None:
 def _train(args: Namespace) -> None:
     from mmossar.engine.config import override, read
 
-    flags = {key: vars(args)[key] for key in ('work_dir', 'amp', 'compile') if vars(args)[key]}
+    keys = 'work_dir', 'amp', 'compile', 'cuda_graphs'
+    flags = {key: vars(args)[key] for key in keys if vars(args)[key]}
     cfg = override(read(args.config), pairs(args.cfg_options) | flags)
 
     from mmossar.engine.launch import check_gpus

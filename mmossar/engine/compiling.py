@@ -1,7 +1,7 @@
 """Train with the backbones compiled by ``torch.compile``."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from types import MethodType
 from typing import Any
 
@@ -16,14 +16,22 @@ from mmossar.utils.errors import InputError
 Options = bool | dict[str, Any] | None  # the config's `compile`: True, or torch.compile's keywords
 # Channels-last convolutions would leave the matrix products around them with slow strides.
 DEFAULTS: dict[str, Any] = dict(options=dict(layout_optimization=False))
+MAX_VARIANTS = 128
 
 
-def check_compiler(options: Options) -> None:
+def check_compiler(options: Options, cuda_graphs: Any = False) -> None:
     """Compile one small function, so that what is missing shows before any training."""
+    if cuda_graphs not in (None, False, True):
+        raise InputError(f'`cuda_graphs` is {cuda_graphs!r}. Give True or False.')
     if not options:
         return
     if not isinstance(options, bool | dict):
         raise InputError(f"`compile` is {options!r}. Give True, or torch.compile's keywords.")
+    if cuda_graphs and _captures(_keywords(options)):
+        raise InputError(
+            f'compile={options} records CUDA graphs of its own, which `cuda_graphs` cannot '
+            "capture. Use compile=True, or the mode 'max-autotune-no-cudagraphs'."
+        )
     try:
         torch.compile(lambda x: x.sin() + 1, **_keywords(options))(torch.ones(2).to(get_device()))
     except (RuntimeError, TypeError) as error:
@@ -36,28 +44,51 @@ def check_compiler(options: Options) -> None:
 
 
 @contextmanager
-def compiled(network: nn.Module, options: Options) -> Iterator[None]:
+def compiled(network: nn.Module, options: Options, by_block: bool = False) -> Iterator[None]:
     """Compile the backbones for training steps. Evaluation and the state's keys stay as they are.
 
     The transforms have fixed the clips' length by then, so it causes no further graphs.
+    ``by_block`` is for a fixed number of rows: equal blocks then share their compiled code.
     """
-    parts: list[Any] = [
-        backbone.blocks if isinstance(backbone, Backbone) else backbone
-        for module in network.modules()
-        if options and isinstance(module, MultiStream)
-        for backbone in module.backbones
-    ]
-    for part in parts:
-        part.forward = MethodType(_in_training(type(part).forward, _keywords(options)), part)
+    recognizers = [each for each in network.modules() if options and isinstance(each, MultiStream)]
+    parts: list[Any] = []
+    for backbone in (backbone for each in recognizers for backbone in each.backbones):
+        if isinstance(backbone, Backbone):
+            parts += backbone.blocks if by_block else [backbone.blocks]
+        else:
+            parts.append(backbone)
+    with ExitStack() as stack:
+        if parts and by_block:  # All blocks are one function, compiled again for each shape.
+            stack.enter_context(torch._dynamo.config.patch(recompile_limit=MAX_VARIANTS))
+        for part in parts:
+            forward = _in_training(type(part).forward, _keywords(options))
+            stack.enter_context(replacing_forward(part, forward))
+        yield
+
+
+@contextmanager
+def replacing_forward(module: nn.Module, forward: Callable[..., Tensor]) -> Iterator[None]:
+    """Give one module another ``forward(self, ...)``."""
+    own = vars(module).get('forward')
+    module.forward = MethodType(forward, module)
     try:
         yield
     finally:
-        for part in parts:
-            del part.forward
+        del module.forward
+        if own:
+            module.forward = own
 
 
 def _keywords(options: Options) -> dict[str, Any]:
     return dict(dynamic=False) | (options if isinstance(options, dict) else DEFAULTS)
+
+
+def _captures(keywords: dict[str, Any]) -> bool:
+    return (
+        keywords.get('mode') in ('reduce-overhead', 'max-autotune')
+        or keywords.get('backend') == 'cudagraphs'
+        or 'triton.cudagraphs' in (keywords.get('options') or ())
+    )
 
 
 def _in_training(forward: Callable[..., Tensor], keywords: dict[str, Any]) -> Callable[..., Tensor]:

@@ -24,7 +24,7 @@ TRAINING_KEYS = (
 )
 OTHER_KEYS = (
     *('val_cfg', 'val_evaluator'),  # What they decide of the weights is among the data's facts.
-    *('scorer', 'work_dir', 'custom_imports', 'env_cfg', 'compile'),
+    *('scorer', 'work_dir', 'custom_imports', 'env_cfg', 'compile', 'cuda_graphs'),
     *('default_hooks', 'log_level', 'log_processor', 'visualizer'),
     *(
         'default_backbone',

@@ -21,9 +21,9 @@ from mmossar import __version__
 from mmossar.datasets.clips import TrainLoader
 from mmossar.datasets.validation import Validated
 from mmossar.engine.checkpoint import LAST, Checkpoint
-from mmossar.engine.compiling import compiled
 from mmossar.engine.hooks import EpochHook, FiniteWeightsHook, same_random_state, start_epoch
 from mmossar.engine.launch import get_device
+from mmossar.engine.replay import accelerated
 from mmossar.engine.resolve import Experiment, plain
 from mmossar.engine.settings import runner_settings
 from mmossar.engine.validation import ValLoop
@@ -74,7 +74,7 @@ class Runner(mmengine.runner.Runner):
         self._val_loop = ValLoop(self) if validates else None
 
     def train(self) -> nn.Module:
-        with compiled(self.network, self.cfg.get('compile')):
+        with accelerated(self.network, self.cfg):
             return super().train()
 
     def _maybe_compile(self, target: str) -> None:

@@ -52,7 +52,7 @@ def set_up(
     cfg, data = experiment.cfg, experiment.data
     experiment.build_scorer(cfg.scorer)
     runner_settings(experiment, isinstance(data, Validated))
-    check_compiler(cfg.get('compile'))
+    check_compiler(cfg.get('compile'), cfg.get('cuda_graphs'))
     clips = min(cfg.batch_size, len(data.train), len(data.target or data.train))
     if clips < ranks:
         raise InputError(

@@ -1,5 +1,6 @@
 """What every graph backbone does around its own spatial and temporal units."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -59,6 +60,8 @@ class Block(nn.Module):
 class Blocks(nn.ModuleList):
     """Blocks in a row. Only the number of rows changes between steps, so this is what compiles."""
 
+    capturable = True
+
     def forward(self, x: Tensor, copies: Copies | None) -> Tensor:
         for block in self:
             x = block(x, copies)
@@ -77,6 +80,7 @@ class Backbone(nn.Module):
 
     official_head = 'fc'
     official_units = ('gcn1', 'tcn1')
+    fixed_rows: dict[int, int] | None = None  # for CUDA graphs: the rows to compute, by N * M
 
     def __init__(self, blocks: Sequence[Block], out_channels: int, values: int, slots: int) -> None:
         super().__init__()
@@ -102,6 +106,8 @@ class Backbone(nn.Module):
                 f'V * C = {self.values} and {self.slots} person slots. Build it for these clips.'
             )
         x = self.rows(clips)
+        if present is not None and self.training and self.fixed_rows is not None:
+            present = _filled(present, self.slots, self.fixed_rows)
         # An exported or compiled graph cannot depend on who is there.
         if present is None or torch.compiler.is_compiling() or present.all():
             x = self.blocks(x.contiguous(), None)
@@ -121,6 +127,21 @@ class Backbone(nn.Module):
         official.load(self.norm, 'data_bn')
         for number, block in enumerate(self.blocks, 1):
             block.load_official(official.at(f'l{number}'), *self.official_units)
+
+
+def _filled(present: Tensor, slots: int, fixed_rows: dict[int, int]) -> Tensor:
+    """Count so many absent people as present that the rows to compute are a fixed number.
+
+    That number starts with a margin over the first batch's, and grows if a batch needs more.
+    """
+    filled, total = present.flatten().clone(), present.numel()
+    absent = (~filled).nonzero()[:, 0]
+    spare = torch.cat([absent[absent % slots == slot][1:] for slot in range(slots)])
+    needed = total - len(spare)
+    rows = max(needed, fixed_rows.get(total, needed + total // 16))
+    fixed_rows[total] = min(8 * math.ceil(rows / 8), total)
+    filled[absent if fixed_rows[total] == total else spare[: fixed_rows[total] - needed]] = True
+    return filled.view_as(present)
 
 
 def _distinct(present: Tensor, slots: int, like: Tensor) -> tuple[Tensor, Tensor, Copies]:

@@ -22,6 +22,7 @@ class CausalTCN(nn.Module):
 
     takes = 'features'
     step_frames = 1
+    capturable = True
 
     def __init__(
         self,

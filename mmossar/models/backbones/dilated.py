@@ -13,6 +13,7 @@ class DilatedTCN(nn.Module):
 
     takes = 'features'
     step_frames = 1
+    capturable = True
 
     def __init__(
         self, channels: int, width: int = 64, layers: int = 10, dropout: float = 0.5

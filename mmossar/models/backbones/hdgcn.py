@@ -23,7 +23,8 @@ def at_least_float(x: Tensor) -> Tensor:
 @torch.no_grad()
 def nearest(points: Tensor, count: int) -> Tensor:
     """Return the ``count`` nearest of the points [..., C, P] to each, as [..., count, P]."""
-    points = at_least_float(points)  # Half precision would choose other neighbours.
+    # Half precision would choose other neighbours, and so would a GPU's TF32.
+    points = at_least_float(points) if points.is_cpu else points.double()
     with torch.autocast(points.device.type, enabled=False):
         closeness = 2 * points.mT @ points - points.square().sum(-2, keepdim=True)
     return closeness.topk(count, sorted=False).indices.mT

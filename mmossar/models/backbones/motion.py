@@ -93,6 +93,7 @@ class Motion(nn.Module):
         frozen: How many of the five steps keep their pretrained weights, with the input layers.
     """
 
+    capturable = True
     to_body: Tensor  # [13, V]
     basis: Tensor  # [C, 3], to a Kinect's axes
     body_parents: Tensor

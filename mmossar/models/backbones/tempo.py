@@ -42,6 +42,7 @@ class Tempo(nn.Module):
     clip.
     """
 
+    capturable = True
     parents: Tensor
 
     def __init__(
