@@ -22,6 +22,13 @@ FACTS = 'training', 'model', 'digest', 'epoch', 'clips', 'scorer', 'stage', 'thr
 VALIDATION = 'val_clips', 'history'  # further facts, if the run has them
 
 
+class Seen(TypedDict):
+    """What one training saw, by the keys of ``engine.lineage``."""
+
+    classes: list[str]
+    clips: list[str]
+
+
 class _Data(TypedDict):
     known: list[Any]
     side: Any
@@ -66,6 +73,7 @@ class Checkpoint:
         val_clips: The names of its validation clips.
         history: Each validation's ``epoch`` and metrics.
         hooks: What hooks keep for resuming, such as the weights that an average is taken of.
+        lineage: What each training behind these weights saw. This run's is the last.
     """
 
     training: dict[str, Any]
@@ -82,6 +90,7 @@ class Checkpoint:
     val_clips: list[str] = field(default_factory=list)
     history: list[dict[str, Any]] = field(default_factory=list)
     hooks: dict[str, Any] = field(default_factory=dict)
+    lineage: list[Seen] = field(default_factory=list)
 
     @dist.master_only
     def save(self, path: Path) -> None:

@@ -14,7 +14,9 @@ from mmossar.datasets.validation import Validated, hold_out
 from mmossar.engine.checkpoint import load_weights
 from mmossar.engine.checks import as_list, check_config, check_modality, check_settings
 from mmossar.engine.config import TRAINING_KEYS
+from mmossar.engine.init_cfg import own_settings
 from mmossar.engine.launch import get_device
+from mmossar.engine.lineage import Origin
 from mmossar.engine.monitors import monitors
 from mmossar.models.protocols import Pretrained
 from mmossar.models.recognizers import MultiStream
@@ -51,6 +53,7 @@ class Experiment:
         training: Everything in the config that decides the trained weights.
         start: Weights, by name, that replace the initial ones.
         inherited: The names of the clips that the starting weights were trained on.
+        origin: What else is known of those weights.
     """
 
     cfg: Config
@@ -59,6 +62,7 @@ class Experiment:
     training: dict[str, Any]
     start: Mapping[str, Tensor] = field(default_factory=dict)
     inherited: list[str] = field(default_factory=list)
+    origin: Origin = field(default_factory=Origin)
 
     @property
     def val_scorers(self) -> list[str]:
@@ -114,7 +118,7 @@ def resolve(cfg: Config, data: Dataset | None = None) -> Experiment:
     data = _with_validation(cfg, data or DATASETS.build({'type': 'OpenSetData', **cfg.data}))
     method = dict(type='MultiStream', losses={}) | plain(cfg.method)
     method.pop('clip_grad', None)
-    backbone = plain(cfg.backbone)
+    backbone = own_settings(plain(cfg.backbone))
     transforms = backbone.pop('transforms', cfg.transforms)  # The schedule's are for skeletons.
     derived: dict[str, Any] = dict(
         backbone=backbone,

@@ -23,6 +23,7 @@ from mmossar.datasets.validation import Validated
 from mmossar.engine.checkpoint import LAST, Checkpoint
 from mmossar.engine.hooks import EpochHook, FiniteWeightsHook, same_random_state, start_epoch
 from mmossar.engine.launch import get_device
+from mmossar.engine.lineage import seen_in
 from mmossar.engine.replay import accelerated
 from mmossar.engine.resolve import Experiment, plain
 from mmossar.engine.settings import runner_settings
@@ -69,6 +70,9 @@ class Runner(mmengine.runner.Runner):
             cfg=cfg,
             **settings,
         )
+        self.lineage = [*experiment.origin.lineage, seen_in(data)]
+        for level, line in experiment.origin.report:
+            self.logger.log(level, line)
         self.register_hook(EpochHook())
         self.register_hook(FiniteWeightsHook())
         self._val_loop = ValLoop(self) if validates else None
@@ -91,6 +95,7 @@ class Runner(mmengine.runner.Runner):
             data.digest,
             clips=list(dict.fromkeys(seen + (data.target.names if data.target else []))),
             stage=self.stage,
+            lineage=self.lineage,
             **dict(state_dict=self.network.state_dict()) | parts,
         )
 

@@ -9,6 +9,7 @@ from tqdm import tqdm
 
 from mmossar.datasets.validation import Validated
 from mmossar.engine.checkpoint import Checkpoint, differences, load_weights
+from mmossar.engine.lineage import check_lineage
 from mmossar.engine.resolve import Experiment, resolve, without_rule
 from mmossar.engine.scoring import OutputCache, choose_scorers, fit_scorer, judge
 from mmossar.models.recognizers import MultiStream
@@ -64,6 +65,7 @@ def check_unseen(experiment: Experiment, checkpoint: Checkpoint, path: str | Pat
             'Use the data and the protocol that it was trained with.'
         )
     check_unvalidated(experiment, checkpoint, path)
+    check_lineage(experiment.data, checkpoint.lineage[:-1], path)
 
 
 def check_unvalidated(experiment: Experiment, checkpoint: Checkpoint, path: str | Path) -> None:
@@ -88,7 +90,8 @@ def check_network(
     for key, stored, wanted in differences(before, now):
         raise InputError(
             f'{path} is from another network: {key} is {stored} there and {wanted} in the config. '
-            'Use the config.json beside it, or the options that it was trained with.'
+            'Use the config.json beside it, or the options that it was trained with. To '
+            'train on from its backbone alone, set `backbone.init_cfg`.'
         )
 
 

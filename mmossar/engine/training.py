@@ -23,7 +23,9 @@ from mmossar.engine.checkpoint import (
 )
 from mmossar.engine.compiling import check_compiler
 from mmossar.engine.effects import check_effects
+from mmossar.engine.finetuning import fine_tune
 from mmossar.engine.launch import from_main
+from mmossar.engine.lineage import lineage_of
 from mmossar.engine.resolve import Experiment, plain, resolve, without_rule
 from mmossar.engine.runner import Runner
 from mmossar.engine.scoring import OutputCache, fit_scorer, threshold_of
@@ -67,6 +69,10 @@ def set_up(
     network = experiment.build_model(initialise=not saved)
     for path, progress in saved:
         _check_same_run(experiment, progress, path)
+    if not any(progress.scorer for _, progress in saved):  # A resumed run must freeze the same.
+        fine_tune(experiment, network)
+    for path, progress in saved:
+        experiment.origin.lineage = progress.lineage[:-1]
         load_weights(network, progress.state_dict, path)
         experiment.inherited.extend(progress.clips)
         return network, progress
@@ -77,6 +83,7 @@ def set_up(
         check_network(experiment, start, cfg.load_from, ignore=['head'])
         load_weights(network, start.state_dict, cfg.load_from)
         experiment.inherited.extend(start.clips)
+        experiment.origin.lineage = lineage_of(start)
     if cfg.get('official_weights'):
         _load_official(network, cfg.official_weights, len(experiment.data.known))
     return network, None

@@ -58,6 +58,8 @@ class PlainRegistry:
         if key is None:
             close = difflib.get_close_matches(str(name).lower(), known, n=1)
             guess = f' Did you mean {known[close[0]]!r}?' if close else ''
+            if '.' in str(name):
+                guess += ' A scoped name needs its package, and docs/backbones.md lists them.'
             raise InputError(
                 f'{name!r} is not among the {self.name}.{guess} `mmossar list {self.name}` '
                 'shows them; a part of your own needs its module in `custom_imports`.'
