@@ -164,6 +164,39 @@ def test_coloseo_starts_its_second_stage_afresh_with_frozen_statistics(config):
         assert not values[0].equal(values[1]) and values[1].equal(values[3])
 
 
+def test_the_pseudo_labels_accuracy_is_logged_and_steers_nothing(config, site, disguised):
+    def run(target):
+        options = {'default_hooks.diagnostic': dict(type='PseudoLabelHook'), 'optim_wrapper': ADAM}
+        options['visualizer.vis_backends'] = [dict(type='LocalVisBackend')]
+        final = train(config('coloseo', target.name, target, options))
+        lines = (line for f in final.parent.rglob('scalars.json') for line in f.open())
+        rows = [row for row in map(json.loads, lines) if 'pseudo_labels/known' in row]
+        return tiny.weights(final), sorted(rows, key=lambda row: row['step'])
+
+    (watched, curve), (misled, wrong) = run(site), run(disguised)
+
+    plain = tiny.weights(train(config('coloseo', options={'optim_wrapper': ADAM})))
+    assert_close([watched, misled], [plain, plain], **EXACT)
+    assert ['pseudo_labels/all' in row for row in curve] == [False, False, True, True]
+    assert [row['step'] for row in curve] == [0, 1, 2, 3] and curve != wrong
+    assert curve[0]['pseudo_labels/known'] == 12.5  # Untrained, it gives all clips one class.
+
+
+@pytest.mark.parametrize(
+    ('setting', 'changed'), [('temperature', {'loss_sup', 'loss_aug'}), ('margin', {'loss_temp'})]
+)
+def test_coloseos_temperature_and_margin_change_their_terms(setting, changed, config):
+    def terms(**options):
+        experiment = resolve(config('coloseo', options=options))
+        network, data = experiment.build_model(), experiment.data
+        batch = next(iter(TrainLoader(data.train, 16, seed=0, target=data.target)))
+        return network(**network.data_preprocessor(batch, True), mode='loss')
+
+    usual, other = terms(), terms(**{f'method.{setting}': 0.5})
+
+    assert {name for name in usual if not usual[name].equal(other[name])} == changed
+
+
 def test_a_target_in_another_layout_arrives_in_the_networks(config):
     target = resolve(config('dann')).data.target
 
@@ -210,6 +243,7 @@ def test_the_annealed_rate_follows_its_formula(config, tmp_path):
         ({'data.splits.1': ['wave', 'kick']}, 'Write a dict'),
         ({'data.splits.1.known': None}, 'List two or more'),
         ({'method.tmep': 1}, 'method has no `tmep`. Its settings are: sup, aug'),
+        ({'method.temperature': 0}, 'Give a number above 0'),
         ({'method.spans': 4}, 'method has no `spans`'),
         ({'method.projection': 64}, 'Give two widths'),
         ({'scorer.threshold.at': 'half'}, "`at` 'half'"),

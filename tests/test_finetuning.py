@@ -169,10 +169,26 @@ def test_a_chain_of_fine_tunings_remembers_what_each_saw(first, other, config):
     started(config(start(second)))
     with pytest.raises(InputError, match=f'unknown among the test clips: {NAMES[7]}'):
         started(config(start(second) | {'data.splits.1.known': NAMES[:7]}))
-    with pytest.raises(InputError, match='trained on 16 of the test clips'):
+    with pytest.raises(InputError, match='seen 16 of the test clips'):
         started(config(start(second) | swapped))
     with pytest.raises(InputError, match='unknown among the test clips: 2, 3'):
         started(config(NUMBERED | start(second) | {'data.splits.1.known': [0, 1]}, store=other))
+
+
+def test_validation_takes_only_weights_that_held_out_the_same(first, config):
+    held = {'val_cfg': dict(subjects=[0], stand_ins=NAMES[:2])}
+    final = train(config(held))
+
+    started(config(start(final) | held))
+    started(config(start(final)))
+    with pytest.raises(InputError, match='seen 8 of the validation clips'):
+        started(config(start(first) | held))
+    with pytest.raises(InputError, match='seen 6 of the validation clips'):
+        started(config(start(final) | held | {'val_cfg.subjects': [2]}))
+    with pytest.raises(InputError, match=f'unknown among the validation clips: {NAMES[2]}'):
+        started(config(start(final) | held | {'val_cfg.stand_ins': NAMES[:3]}))
+    with pytest.raises(InputError, match=f'unknown among the test clips: {NAMES[0]}'):
+        started(config(start(final) | {'data.splits.1.known': NAMES[1:8]}))
 
 
 def test_a_class_left_out_of_the_data_may_be_inherited_but_is_never_tested(first, config):
@@ -217,7 +233,7 @@ def test_weights_that_saw_a_test_person_are_refused(first, config, tmp_path):
 
 def test_a_checkpoint_with_no_lineage_is_judged_by_its_names(first, config, tmp_path):
     replace(Checkpoint.load(first), lineage=[]).save(old := tmp_path / 'old.pth')
-    swapped = {'data.protocols.move': dict(train='old:test', test='new:train')}
+    swapped = {'data.protocols.move': dict(train='old:test', target=None, test='new:train')}
 
     started(config(start(old)))
     with pytest.raises(InputError, match='unknown among the test clips'):

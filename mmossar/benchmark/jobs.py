@@ -18,6 +18,7 @@ from mmossar.benchmark.grid import Task
 from mmossar.benchmark.results import Cell, Embeddings, Keys, Result, Results
 from mmossar.engine.checks import as_list
 from mmossar.engine.config import override
+from mmossar.engine.init_cfg import sources
 from mmossar.engine.resolve import plain, resolve
 from mmossar.engine.testing import score
 from mmossar.engine.training import train
@@ -31,7 +32,8 @@ def keys_of(task: Task, digest: str | None) -> Keys:
     """Hash all that determines a cell's training and its result. ``digest`` is its store's."""
     data, cfg = task.experiment.data, task.experiment.cfg
     files = map(Path, [*as_list(cfg.get('load_from')), *as_list(cfg.get('official_weights'))])
-    starts = [_file_hash(path, path.stat().st_mtime_ns) for path in files]
+    tuned = (source.path for source in sources(task.experiment.training['backbone']))
+    starts = [_file_hash(path, path.stat().st_mtime_ns) for path in (*files, *tuned)]
     training = _hash(task.experiment.training, data.protocol, digest, *starts)
     return Keys(training, _hash(training, task.scorer, data.test_settings))
 

@@ -18,15 +18,15 @@ from mmossar.utils.files import atomic_write
 VERSION = 1
 LAST = 'last.pth'
 FINAL = 'final.pth'
-FACTS = 'training', 'model', 'digest', 'epoch', 'clips', 'scorer', 'stage', 'threshold'
 VALIDATION = 'val_clips', 'history'  # further facts, if the run has them
+FACTS = 'training', 'model', 'digest', 'epoch', 'clips', 'scorer', 'stage', 'threshold', 'lineage'
 
 
 class Seen(TypedDict):
-    """What one training saw, by the keys of ``engine.lineage``."""
+    """The classes and clips that one run saw, by the keys of ``engine.lineage``."""
 
-    classes: list[str]
-    clips: list[str]
+    trained: list[str]
+    validated: list[str]
 
 
 class _Data(TypedDict):

@@ -11,7 +11,7 @@ from mmengine.registry import HOOKS, MODELS, OPTIM_WRAPPERS, OPTIMIZERS, PARAM_S
 from mmengine.runner import EpochBasedTrainLoop, set_random_seed
 from mmengine.utils import import_modules_from_strings
 
-from mmossar.engine import hooks, optim  # noqa: F401 (registers them)
+from mmossar.engine import hooks, optim, pseudo_labels  # noqa: F401 (registers them)
 from mmossar.formats.store import Modality
 from mmossar.registry import BACKBONES, KINDS, TRANSFORMS
 from mmossar.utils.checks import check_non_negative, check_positive_int

@@ -1,4 +1,4 @@
-"""Read a backbone's ``init_cfg`` and ``frozen_stages``, which the engine applies to any backbone."""
+"""Read ``init_cfg`` and ``frozen_stages``, which the engine applies to any backbone."""
 
 import inspect
 from collections.abc import Collection, Mapping

@@ -1,12 +1,12 @@
 """What weights have seen, through any chain of fine-tunings, and whether a run may use them.
 
-A clip is recognised by its name or by its poses. A class is recognised by its name, or by its
+A clip is recognised by its name or by its content. A class is recognised by its name, or by its
 label in the same store.
 """
 
 import hashlib
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ import numpy as np
 
 from mmossar.datasets.clips import Clips
 from mmossar.datasets.dataset import Dataset, Domain
+from mmossar.datasets.validation import Validated
 from mmossar.engine.checkpoint import Checkpoint, Seen
 from mmossar.formats.store import ClipStore
 from mmossar.structures import UNKNOWN
@@ -42,37 +43,37 @@ class Origin:
 
 
 def seen_in(data: Dataset) -> Seen:
-    """The record of a training on ``data``."""
-    domain, train = data.subsets['train'][0], data.train
-    labels = {train.store.labels[clip] for clip in train.ids}
-    clips = (key for each in filter(None, [train, data.target]) for key in _contents(each))
-    return Seen(classes=sorted(_keys_in(domain, [*labels, *data.known])), clips=sorted(set(clips)))
+    """The record of a run on ``data``."""
+    domain, val = data.subsets['train'][0], _held_out(data).get('val')
+    labels = _column(domain.store.labels, [data.train])
+    trained = {*_keys_in(domain, [*labels, *data.known]), *_contents(data.train)}
+    trained.update(_contents(data.target) if data.target else ())
+    validated = {*_keys_in(val[0], _unknown_labels(val[1])), *_contents(val[1])} if val else ()
+    return Seen(trained=sorted(trained), validated=sorted(validated))
 
 
 def lineage_of(checkpoint: Checkpoint) -> list[Seen]:
-    """The record of each training behind a checkpoint. One from release 0.1.0 has only labels."""
+    """The record of each run behind a checkpoint. One from release 0.1.0 has only its classes."""
     known = _class_keys(checkpoint.digest, checkpoint.training['data']['known'])
-    return checkpoint.lineage or [Seen(classes=sorted(known), clips=[])]
+    return checkpoint.lineage or [Seen(trained=sorted(known), validated=[])]
 
 
 def check_lineage(
-    data: Dataset, lineage: Sequence[Seen], path: str | Path, names: Iterable[str] = ()
+    data: Dataset, lineage: Sequence[Seen], path: str | Path, names: Sequence[str] = ()
 ) -> None:
-    """Refuse weights that learnt an unknown class, or saw a held-out clip."""
-    if not lineage:
-        return
-    learnt = {key for seen in lineage for key in seen['classes']}
-    for domain, _ in data.subsets.values():
-        learnt -= _keys_in(domain, [*domain.classes, *data.known])
-    for subset, domain, clips in _held_out(data):
-        if found := clips[_were_seen(data, clips, lineage, names)]:
+    """Refuse weights that saw a held-out clip, or the label of a class that is unknown there."""
+    for subset, (domain, clips) in _held_out(data).items() if lineage else ():
+        keys = _keys(lineage, subset)
+        if found := clips[_were_seen(data, clips, keys, names)]:
             raise InputError(
-                f'{path} was trained on {len(found):,} of the {HELD_OUT[subset]} clips, such as '
-                f'{found.names[0]}: it records their names or their poses. {REMEDY}'
+                f'{path} has seen {len(found):,} of the {HELD_OUT[subset]} clips, such as '
+                f'{found.names[0]}, going by their names or their content. {REMEDY}'
             )
-        unknown = learnt & _keys_in(domain, _unknown_labels(clips))
+        keys -= _known_keys(data)
+        unknown = keys & _keys_in(domain, _unknown_labels(clips))
         if subset == 'test' and not domain.titles:  # Here, whatever is not known is unknown.
-            unknown |= {key for key in learnt if key.startswith(f'{clips.store.digest[:12]}:')}
+            own = {key for key in keys if key.startswith(f'{clips.store.digest[:12]}:')}
+            unknown |= own - _known_keys(_whole(data))
         if unknown:
             labels = sorted({key.rpartition(':')[2] for key in unknown})
             raise InputError(
@@ -88,28 +89,49 @@ def check_start(data: Dataset, checkpoint: Checkpoint, path: str | Path) -> None
     """
     lineage = lineage_of(checkpoint)
     check_lineage(data, lineage, path, checkpoint.clips)
-    for subset, domain, clips in _held_out(data):
+    for subset, (domain, clips) in _held_out(data).items():
         store = clips.store
-        whole = replace(clips, ids=np.arange(len(store)), labels=np.full(len(store), UNKNOWN))
-        seen = whole[_were_seen(data, whole, lineage, checkpoint.clips)]
+        every = replace(clips, ids=np.arange(len(store)), labels=np.full(len(store), UNKNOWN))
+        seen = every[_were_seen(data, every, _keys(lineage, subset), checkpoint.clips)]
         trained = [each for each in (data.train, data.target) if each and each.store is store]
+        if subset == 'test' and isinstance(data, Validated) and data.val.store is store:
+            trained.append(data.val)
         people = _column(store.subjects, [clips]) - _column(store.subjects, trained)
         if people := people & _column(store.subjects, [seen]):
             raise InputError(
-                f'{path} was trained on clips of subject {min(people, key=str)}, who is held out '
-                f'for {HELD_OUT[subset]}. {REMEDY}'
+                f'{path} has seen clips of subject {min(people, key=str)}, who is held out for '
+                f'{HELD_OUT[subset]}. {REMEDY}'
             )
         if not data.target and (labels := _unknown_labels(clips) & _column(store.labels, [seen])):
             label = min(map(str, labels))
             raise InputError(
-                f'{path} was trained on clips of the class {domain.titles.get(label, label)}, '
-                f'which is unknown among the {HELD_OUT[subset]} clips. {REMEDY}'
+                f'{path} has seen clips of the class {domain.titles.get(label, label)}, which is '
+                f'unknown among the {HELD_OUT[subset]} clips. {REMEDY}'
             )
 
 
-def _held_out(data: Dataset) -> Iterator[tuple[str, Domain, Clips]]:
-    for subset in filter(data.subsets.__contains__, HELD_OUT):
-        yield subset, data.subsets[subset][0], getattr(data, subset)
+def _held_out(data: Dataset) -> dict[str, tuple[Domain, Clips]]:
+    names = [name for name in ('test', 'held') if name in data.subsets]
+    names += ['val'] * isinstance(data, Validated)
+    return {n: (data.subsets.get(n, data.subsets['train'])[0], getattr(data, n)) for n in names}
+
+
+def _whole(data: Dataset) -> Dataset:
+    return data.whole if isinstance(data, Validated) else data
+
+
+def _keys(lineage: Iterable[Seen], subset: str) -> set[str]:
+    """What must be absent from a subset. Validation steers a run, but may do so again."""
+    parts = (seen['trained'] + seen['validated'] * (subset == 'test') for seen in lineage)
+    return set().union(*parts)
+
+
+def _known_keys(data: Dataset) -> set[str]:
+    keys, names = set(), _whole(data).known
+    for domain, _ in data.subsets.values():
+        labels = [label for label, k in domain.classes.items() if names[k] in data.known]
+        keys |= _keys_in(domain, [*labels, *data.known])
+    return keys
 
 
 def _column(values: Sequence[Any], parts: Iterable[Clips]) -> set[Any]:
@@ -133,19 +155,23 @@ def _class_keys(digest: str, labels: Iterable[Any]) -> set[str]:
 
 
 def _contents(clips: Clips) -> list[str]:
-    """A hash of each clip's poses or features. A video has only its name."""
-    if not isinstance(clips.store, ClipStore):
-        return []
-    return [hashlib.sha256(clips.store[clip]).hexdigest()[:16] for clip in clips.ids]
+    """A hash of each clip's poses or features, or of a video's name and size."""
+    store, parts = clips.store, []
+    for clip in clips.ids:
+        if isinstance(store, ClipStore):
+            parts.append(store[clip])
+        else:
+            file = store.rows[clip].segment.path
+            parts.append(
+                ascii((store.names[clip], file.is_file() and file.stat().st_size)).encode()
+            )
+    return ['#' + hashlib.sha256(part).hexdigest()[:16] for part in parts]
 
 
-def _were_seen(
-    data: Dataset, clips: Clips, lineage: Sequence[Seen], names: Iterable[str]
-) -> np.ndarray:
+def _were_seen(data: Dataset, clips: Clips, keys: set[str], names: Iterable[str]) -> np.ndarray:
     # Another config may have called this store's domain otherwise, or had no domains.
     others = {domain.name for domain, _ in data.subsets.values()} - {clips.domain}
     parts = ((name, *name.partition(':')) for name in names)
     seen = {each for name, at, _, rest in parts if at not in others for each in (name, rest)}
-    found = np.array([clips.store.names[clip] in seen for clip in clips.ids])
-    contents = {key for each in lineage for key in each['clips']}
-    return found | np.array([key in contents for key in _contents(clips)] or False)
+    pairs = zip(clips.ids, _contents(clips))
+    return np.array([clips.store.names[clip] in seen or key in keys for clip, key in pairs], bool)

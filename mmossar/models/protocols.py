@@ -2,6 +2,8 @@
 
 from typing import Protocol, runtime_checkable
 
+from torch import Tensor
+
 from mmossar.structures import Epoch
 
 
@@ -15,3 +17,9 @@ class EpochAware(Protocol):
 class Pretrained(Protocol):
     def init_weights(self) -> None:
         """Load a backbone's initial weights. Not called where a checkpoint replaces them."""
+
+
+@runtime_checkable
+class PseudoLabelling(Protocol):
+    def pseudo_labels(self, h: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """From features [N, D]: each clip's class, and whether it is accepted and confident."""

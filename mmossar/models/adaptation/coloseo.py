@@ -3,6 +3,7 @@
 import logging
 import math
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any, Self
 
 import torch
@@ -24,7 +25,7 @@ from mmossar.registry import RECOGNIZERS
 from mmossar.scorers.gaussian import class_means
 from mmossar.scorers.thresholds import apply_rule, check_rule
 from mmossar.structures import UNKNOWN, Batch, Epoch
-from mmossar.utils.checks import check_choice, check_non_negative
+from mmossar.utils.checks import check_choice, check_non_negative, check_positive
 from mmossar.utils.errors import InputError
 
 EPS = 1e-5  # in the entropy's logarithm, as in the authors' code
@@ -42,6 +43,8 @@ class COLOSEO(SpanRecognizer):
 
     Args:
         sup, aug, cross, temp: The terms' weights. 0 removes a term from both stages.
+        temperature: That of the three contrastive terms.
+        margin: That of the triplet loss.
         reject: What makes a target clip familiar: its cosine to the nearest source 'prototype',
             or, for COLOSEO-E, minus its 'entropy'.
         threshold: The rule that thresholds this familiarity before each epoch of stage 2.
@@ -67,6 +70,8 @@ class COLOSEO(SpanRecognizer):
         aug: float = 1.0,
         cross: float = 1.0,
         temp: float = 0.1,
+        temperature: float = 0.1,
+        margin: float = 1.0,
         reject: str = 'prototype',
         threshold: Mapping[str, Any] | None = None,
         order: str = 'triplet',
@@ -83,6 +88,9 @@ class COLOSEO(SpanRecognizer):
         self.weights = {
             name: check_non_negative(f'method.{name}', value) for name, value in weights.items()
         }
+        temperature = check_positive('method.temperature', temperature)
+        self.contrast = partial(contrast, temperature=temperature)
+        self.margin = check_positive('method.margin', margin)
         self.reject = check_choice('method.reject', reject, ['prototype', 'entropy'])
         self.rule = threshold or dict(type='otsu')
         check_rule(self.rule, ['target'])
@@ -145,15 +153,16 @@ class COLOSEO(SpanRecognizer):
         terms = dict(temp=torch.stack([self.temporal(*domain) for domain in domains]).sum())
         if not self.stage or self.keep_contrast:
             ids = labels.repeat(self.sup_views)
-            terms['sup'] = contrast(zs[: len(ids)], ids)
-            terms['aug'] = contrast(zt, torch.arange(len(target[0]), device=zt.device).repeat(2))
+            terms['sup'] = self.contrast(zs[: len(ids)], ids)
+            clips = torch.arange(len(target[0]), device=zt.device)
+            terms['aug'] = self.contrast(zt, clips.repeat(2))
         if not self.stage:
             terms['closed'] = F.cross_entropy(self.closed(source[0]), labels)
         else:
             pseudo, accepted, confident = self.pseudo_labels(target[0])
             ids = torch.cat([labels, labels, pseudo, pseudo])
             keep = F.pad((accepted & confident).repeat(2), (len(zs), 0), value=True)
-            terms['cross'] = contrast(torch.cat([zs, zt]), ids, keep)
+            terms['cross'] = self.contrast(torch.cat([zs, zt]), ids, keep)
             targets = torch.cat([labels, torch.where(accepted, UNKNOWN, len(self.prototypes))])
             logits = self.head.fc(torch.cat([source[0], target[0]]))
             terms['open'] = F.cross_entropy(logits, targets, ignore_index=UNKNOWN)
@@ -164,7 +173,7 @@ class COLOSEO(SpanRecognizer):
         if self.order is not None:
             return self.order(segments[0], any_orders(segments[0]))
         shuffled = self.embed(reorder(segments[0], wrong_orders(segments[0])))
-        return F.triplet_margin_loss(h[0], h[1], shuffled)
+        return F.triplet_margin_loss(h[0], h[1], shuffled, self.margin)
 
     @torch.no_grad()
     def pseudo_labels(self, h: Tensor) -> tuple[Tensor, Tensor, Tensor]:

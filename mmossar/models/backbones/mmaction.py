@@ -57,18 +57,23 @@ class Scoped(nn.Module):
             )
         bones = [(joint, parent) for joint, parent in enumerate(layout.parents) if joint != parent]
         ours = dict(num_node=len(layout.joints), inward=bones, center=layout.centre)
-        kind, clip = getattr(_backbones(), name), torch.zeros(1, people, 16, len(bones) + 1, channels)
+        kind, clip = (
+            getattr(_backbones(), name),
+            torch.zeros(1, people, 16, len(bones) + 1, channels),
+        )
         try:
             graph = {'layout': ours, 'mode': MODES[0], **(graph_cfg or {})}
             check_choice('backbone.graph_cfg.mode', graph['mode'], MODES)
             with DefaultScope.overwrite_default_scope('mmengine'), torch.no_grad():
-                self.network = kind(graph, **dict(in_channels=channels, num_person=people) | settings)
+                self.network = kind(
+                    graph, **dict(in_channels=channels, num_person=people) | settings
+                )
                 self.out_channels = self.network.eval()(clip).shape[2]
         except InputError:
             raise
         except Exception as error:  # It checks its settings by assertions, or not at all.
             raise InputError(
-                f'mmaction.{name} fails on clips [M, T, V, C] = {list(clip.shape[1:])} ({error!r}). '
+                f'mmaction.{name} fails on clips of the shape {list(clip.shape)} ({error!r}). '
                 'Check its settings; with none, `in_channels`, `num_person` and the layout of '
                 '`graph_cfg` follow the data.'
             ) from None
