@@ -50,11 +50,12 @@ def stand_in(tmp_path, monkeypatch):
     """A package like MMAction2's wheel, whose `models` fails after importing its backbones."""
     (models := tmp_path / 'site' / 'mmaction' / 'models').mkdir(parents=True)
     (models.parent / '__init__.py').touch()
+    (models.parent / 'engine.py').write_text('class ConvBranchInit: ...')
     (models / '__init__.py').write_text('from . import backbones\nfrom .localizers import drn')
     (models / 'backbones.py').write_text(STAND_IN)
     monkeypatch.syspath_prepend(tmp_path / 'site')
     MODELS.names()
-    for name in 'mmaction', 'mmaction.models', 'mmaction.models.backbones':
+    for name in 'mmaction', 'mmaction.engine', 'mmaction.models', 'mmaction.models.backbones':
         monkeypatch.setitem(sys.modules, name, None)  # So that what is there now comes back.
         del sys.modules[name]
     for registry in BACKBONES, MODELS:
@@ -141,8 +142,11 @@ def test_a_broken_installation_is_named(stand_in):
 )
 def test_the_real_ones_train_test_and_export(name, settings, motions, tmp_path):
     cfg = config(motions, tmp_path, name, **settings)
-    final = train(cfg)
+    start, final = resolve(cfg).build_model().state_dict(), train(cfg)
 
+    assert all(x.abs().min() < 1e-5 for k, x in start.items() if k.endswith('gcn.bn.weight')) == (
+        name == 'AAGCN'
+    )
     model = mmossar.export(final, tmp_path / 'model.mmossar', threshold=0)
 
     (verdicts,), test = evaluate(cfg, final).values(), resolve(cfg).data.test

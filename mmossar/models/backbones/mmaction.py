@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 from mmengine import DefaultScope
+from mmengine.registry import WEIGHT_INITIALIZERS
 from torch import Tensor, nn
 
 from mmossar.registry import BACKBONES
@@ -80,6 +81,11 @@ class Scoped(nn.Module):
         self.train()
 
     def init_weights(self) -> None:
+        # Its own scope would find this initialiser, but only by importing the whole package.
+        branch = importlib.import_module('mmaction.engine').ConvBranchInit
+        WEIGHT_INITIALIZERS.register_module('ConvBranch', force=True, module=branch)
+        # It would list every tensor in the current log, which may be an earlier run's.
+        self.network._dump_init_info = lambda: None
         with DefaultScope.overwrite_default_scope('mmengine'):
             self.network.init_weights()
 
