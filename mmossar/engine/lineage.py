@@ -16,6 +16,7 @@ import numpy as np
 from mmossar.datasets.clips import Clips
 from mmossar.datasets.dataset import Dataset, Domain
 from mmossar.datasets.validation import Validated
+from mmossar.datasets.videos import VideoStore
 from mmossar.engine.checkpoint import Checkpoint, Seen
 from mmossar.formats.store import ClipStore
 from mmossar.structures import UNKNOWN
@@ -155,17 +156,16 @@ def _class_keys(digest: str, labels: Iterable[Any]) -> set[str]:
 
 
 def _contents(clips: Clips) -> list[str]:
-    """A hash of each clip's poses or features, or of a video's name and size."""
-    store, parts = clips.store, []
+    """A hash of each clip's poses or features, of a video's name and size, or else of its name."""
+    store, keys = clips.store, []
     for clip in clips.ids:
+        content: Any = ascii((store.digest, store.names[clip])).encode()
         if isinstance(store, ClipStore):
-            parts.append(store[clip])
-        else:
-            file = store.rows[clip].segment.path
-            parts.append(
-                ascii((store.names[clip], file.is_file() and file.stat().st_size)).encode()
-            )
-    return ['#' + hashlib.sha256(part).hexdigest()[:16] for part in parts]
+            content = np.ascontiguousarray(store[clip])
+        elif isinstance(store, VideoStore) and (file := store.rows[clip].segment.path).is_file():
+            content = ascii((file.stat().st_size, store.names[clip])).encode()
+        keys.append('#' + hashlib.sha256(content).hexdigest()[:16])
+    return keys
 
 
 def _were_seen(data: Dataset, clips: Clips, keys: set[str], names: Iterable[str]) -> np.ndarray:
