@@ -45,11 +45,13 @@ class Origin:
 
 def seen_in(data: Dataset) -> Seen:
     """The record of a run on ``data``."""
-    domain, val = data.subsets['train'][0], _held_out(data).get('val')
+    domain, validated = data.subsets['train'][0], set()
     labels = _column(domain.store.labels, [data.train])
     trained = {*_keys_in(domain, [*labels, *data.known]), *_contents(data.train)}
     trained.update(_contents(data.target) if data.target else ())
-    validated = {*_keys_in(val[0], _unknown_labels(val[1])), *_contents(val[1])} if val else ()
+    if isinstance(data, Validated):
+        stand_ins = _keys_in(_domain(data, 'val'), _unknown_labels(data.val))
+        validated = stand_ins.union(_contents(data.val))
     return Seen(trained=sorted(trained), validated=sorted(validated))
 
 
@@ -114,7 +116,11 @@ def check_start(data: Dataset, checkpoint: Checkpoint, path: str | Path) -> None
 def _held_out(data: Dataset) -> dict[str, tuple[Domain, Clips]]:
     names = [name for name in ('test', 'held') if name in data.subsets]
     names += ['val'] * isinstance(data, Validated)
-    return {n: (data.subsets.get(n, data.subsets['train'])[0], getattr(data, n)) for n in names}
+    return {name: (_domain(data, name), getattr(data, name)) for name in names}
+
+
+def _domain(data: Dataset, subset: str) -> Domain:
+    return data.subsets.get(subset, data.subsets['train'])[0]
 
 
 def _whole(data: Dataset) -> Dataset:
