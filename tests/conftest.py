@@ -66,6 +66,18 @@ def motions(tmp_path_factory):
 
 
 @pytest.fixture
+def jobs_in_this_process(monkeypatch):
+    """Run a grid's jobs in turn, with no process to start for each."""
+
+    def run_locally(waiting, workers):
+        while waiting:
+            (job := waiting.pop(0)).run()
+            yield job
+
+    monkeypatch.setattr('mmossar.benchmark.run.run_locally', run_locally)
+
+
+@pytest.fixture
 def refused(capsys):
     """Run a command that must fail with one message and no traceback, and return the message."""
 

@@ -24,6 +24,7 @@ from mmossar.engine.config import override, read
 from mmossar.engine.ensemble import Ensemble
 from mmossar.engine.testing import evaluate
 from mmossar.engine.training import train
+from mmossar.evaluation.catalogue import find_metric
 from mmossar.formats import read_clips
 from mmossar.formats import store as stored
 from mmossar.runtime import manifest
@@ -100,8 +101,17 @@ def make_results(folder):
     keys, rng, labels = results.Keys('0a', '0b'), np.random.default_rng(0), np.arange(30) % 3 - 1
     verdicts = labels, rng.integers(0, 2, 30), rng.random(30) + 0.3 * (labels >= 0)
     grid = results.Results(folder)
-    grid.update_index({cell: keys})
-    grid.save(keys, results.Result(*verdicts, labels % 3, [*KNOWN[:2], NEW], 'SoftMax', 0.6))
+    trials = {
+        f'{{"scorer.k": {k}}}': results.Trial(results.Keys('0c', f'0{k}'), keys) for k in (1, 2)
+    }
+    grid.update_index({cell: results.Sweep(find_metric('oscr'), trials)}, dict(motions='Motions'))
+    for value, trial in enumerate(trials.values()):
+        write_json(grid.validation_file(trial.validation), 50.0 + value)
+    rule = json.dumps(dict(type='SoftMax', threshold=dict(type='otsu')))
+    grid.save(
+        keys,
+        results.Result(*verdicts, labels % 3, [*KNOWN[:2], NEW], 'SoftMax', 0.6, rule, 10, 200),
+    )
     grid.save(keys, results.Embeddings(rng.random((5, 1, 2)), np.arange(5), ['joint']))
 
 

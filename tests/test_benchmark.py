@@ -11,7 +11,8 @@ import rawfiles
 import tiny
 
 from mmossar.benchmark.grid import read_grid
-from mmossar.benchmark.jobs import gather_jobs, keys_of
+from mmossar.benchmark.jobs import gather_jobs
+from mmossar.benchmark.keys import keys_of
 from mmossar.benchmark.results import Keys, Results
 from mmossar.benchmark.run import find_digests
 from mmossar.cli import main
@@ -107,7 +108,7 @@ def test_a_broken_scorer_is_named_and_loses_no_other_result(motions, tmp_path, m
 
     job.run()
 
-    assert list(job.missing().values()) == [dict(type='Energy')]
+    assert [each.scorer for each in job.missing().values()] == [dict(type='Energy')]
     assert 'The scorer Energy' in job.log.read_text().splitlines()[-1]
 
 

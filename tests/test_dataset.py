@@ -13,7 +13,7 @@ from torch.testing import assert_close
 
 from mmossar import InputError, Layout
 from mmossar.benchmark.grid import Task
-from mmossar.benchmark.jobs import keys_of
+from mmossar.benchmark.keys import keys_of
 from mmossar.benchmark.results import Keys
 from mmossar.datasets.dataset import Dataset
 from mmossar.datasets.store import MemoryStore

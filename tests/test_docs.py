@@ -27,7 +27,7 @@ from videofiles import reading_pixels, write_poses_video
 
 import mmossar
 from mmossar.benchmark.grid import read_grid
-from mmossar.benchmark.run import select
+from mmossar.benchmark.results import select
 from mmossar.cli import build_parser, main
 from mmossar.cli._options import pairs
 from mmossar.engine.config import OTHER_KEYS, TRAINING_KEYS, fragment, join, override, read
@@ -273,9 +273,9 @@ def check_block(kind, text, variables, motions):
         assert kind in NOT_CODE
 
 
-# The tutorial has a test of its own, which checks its output too.
+# The tutorials have tests of their own, which check their output too.
 @pytest.mark.parametrize(
-    'page', [p for p in PAGES if blocks(p) and p.stem != 'tutorial'], ids=lambda page: page.stem
+    'page', [p for p in PAGES if blocks(p) and p.stem not in ('tutorial', 'paper')], ids=lambda page: page.stem
 )
 def test_a_pages_examples_work(page, reader, motions):
     for kind, text in blocks(page):

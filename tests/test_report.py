@@ -42,7 +42,7 @@ def cells(methods=('softmax', 'crossmax'), splits='12345', **changes):
 
 
 def keys(cell):
-    key = str(zlib.crc32(repr(astuple(cell)[1:]).encode()))
+    key = str(zlib.crc32(repr(tuple(filter(None, astuple(cell)[1:]))).encode()))
     return Keys(key, key)
 
 
@@ -79,7 +79,8 @@ def summary(grid, metric='auroc', **where):
 
 def shown(grid, study='main'):
     table = tables.means(grid.studies[study], grid.metrics)
-    return {row[table.labels - 1].text: dict(zip(table.header, row)) for row in table.rows}
+    names = (row.name for each in grid.studies[study] for row in each.rows)
+    return {name: dict(zip(table.header, row)) for name, row in zip(names, table.rows)}
 
 
 @pytest.fixture(scope='module')
@@ -237,7 +238,7 @@ def test_a_study_without_the_baseline_borrows_it_from_the_same_setting_alone(gri
     (line,) = summary(grid, study='more')
     assert (line['baseline_study'], line['paired_splits']) == ('main', '3')
     assert shown(grid, 'more')['crossmax']['O-AUROC against baseline'].mark == ''
-    assert 'from softmax of the study main' in markdown(grid)
+    assert 'from SoftMax of the study main' in markdown(grid)
     assert summary(grid, study='noisy')[0]['difference'] == ''
 
 
@@ -418,7 +419,9 @@ def test_one_grid_gives_one_report_and_out_leaves_the_grid_alone(tmp_path):
     for out in 'ab':
         write_report(tmp_path / 'grid', tmp_path / out)
 
-    first, second = ({p.name: p.read_bytes() for p in (tmp_path / out).iterdir()} for out in 'ab')
+    first, second = (
+        {p.name: p.read_bytes() for p in (tmp_path / out).rglob('*.*')} for out in 'ab'
+    )
     assert first == second
     assert b'the grid has no softmax in this setting' in first['report.html']
     assert sorted((tmp_path / 'grid').rglob('*')) == before

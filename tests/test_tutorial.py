@@ -1,12 +1,18 @@
 import re
+import shutil
 import subprocess
 import sys
+from contextlib import ExitStack
 from pathlib import Path
+from unittest import mock
 
-from pages import ROOT, blocks, commands
+import pytest
+import tiny
+from pages import ROOT, blocks, commands, script
 
 import mmossar
 from mmossar.cli import main
+from mmossar.registry import LOSSES, METRICS, MODELS
 
 SHORTER = ['--cfg-options', 'train_cfg.min_steps=40', 'train_cfg.max_epochs=1', 'batch_size=16']
 ALONE = 'import sys; sys.modules.update(mmossar=None, torch=None)\n'
@@ -44,3 +50,35 @@ def test_the_tutorial_runs_as_written(tmp_path, monkeypatch, capsys):
     expected = mmossar.load('actions.onnx').predict(f'new/{name}.npy' for name in names)
     assert list(labels) == [p.label or 'unknown' for p in expected]
     assert (labels[0], labels[-1]) == ('wave', 'unknown')
+
+
+@pytest.mark.usefixtures('jobs_in_this_process')
+def test_a_new_loss_is_swept_and_its_table_compiles(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    quick = ['--cfg-options', *(f'{key}={value}' for key, value in tiny.QUICK.items())]
+    with ExitStack() as stack:
+        stack.callback(sys.modules.pop, 'pull', None)
+        for registry in LOSSES, METRICS, MODELS:
+            registry.import_from_location()
+            stack.enter_context(mock.patch.dict(registry.module_dict))
+        for kind, block in blocks(ROOT / 'docs/paper.md'):
+            if named := re.match(r'[#%] (\w+\.\w+)\n', block):
+                Path(named[1]).write_text(block)
+            elif kind == 'python':
+                exec(block, {})
+            for command, shown in re.findall(r'\$ mmossar (.*)\n(.*)', block):
+                args = command.split()
+                assert main(args + quick * (args[0] == 'benchmark')) == 0
+                assert shown in capsys.readouterr().out
+                METRICS.module_dict.pop('known_error', None)  # The report is another process.
+
+    table = Path('runs/report/wide.tex').read_text()
+    assert re.search(r'^Pull \(ours\)( & (\\textbf{)?\d+\.\d\d}?){4} ', table, re.MULTILINE)
+    assert 'Error' in table and 'chosen on validation' in table
+    assert Path(re.search(r'\{(.*\.pdf)', Path('article.tex').read_text())[1]).exists()
+    if not shutil.which('pdflatex'):
+        pytest.skip('The table was not compiled: pdflatex is not on PATH')
+    [(_, words)] = commands(script(kind, block))
+    done = subprocess.run(words, input='', capture_output=True, text=True, errors='replace')
+    assert done.returncode == 0 and Path('article.pdf').exists(), done.stdout

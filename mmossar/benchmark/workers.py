@@ -23,14 +23,17 @@ POLL = 5  # seconds between polls of the jobs' files
 LOOKS = 12  # polls for each call of squeue
 
 
-def run_locally(jobs: Sequence[Job], workers: int | None) -> Iterator[Job]:
-    """Yield each job as it ends. By default there is a worker for each GPU, or up to 4 on a CPU."""
+def run_locally(waiting: list[Job], workers: int | None) -> Iterator[Job]:
+    """Take jobs from the front of ``waiting``, which may grow, and yield each as it ends.
+
+    By default there is a worker for each GPU, or up to 4 on a CPU.
+    """
     gpus, cores = torch.cuda.device_count(), torch.get_num_threads()
-    workers = min(workers or gpus or min(cores, 4), len(jobs))
+    workers = min(workers or gpus or min(cores, 4), len(waiting))
     # A fork spares each job seconds of imports, but CUDA does not survive one.
     context: Any = multiprocessing.get_context('spawn' if gpus or os.name == 'nt' else 'forkserver')
     context.set_forkserver_preload(PRELOAD)
-    waiting, free = list(jobs), list(range(workers))
+    free = list(range(workers))
     running: dict[Any, tuple[Any, Job, int]] = {}
     while waiting or running:
         while waiting and free:

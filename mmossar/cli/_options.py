@@ -125,3 +125,18 @@ def check_out(path: Path) -> None:
             f'--out {path} is no name for a model file. End it in .mmossar; '
             '`mmossar export` then makes an ONNX file of it.'
         )
+
+
+def add_only(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        '--only',
+        nargs='+',
+        action='extend',
+        default=[],
+        metavar='AXIS=VALUES',
+        help='a part of the grid, as in dataset=ntu60 split=1,2',
+    )
+
+
+def only(args: Namespace) -> dict[str, list[str]]:
+    return {axis: text.split(',') for axis, _, text in (each.partition('=') for each in args.only)}

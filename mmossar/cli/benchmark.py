@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from mmossar.cli._options import add_options, pairs
+from mmossar.cli._options import add_only, add_options, only, pairs
 from mmossar.utils.checks import check_positive_int
 
 
@@ -12,14 +12,7 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument('--out', type=Path, metavar='DIR', help='by default, work_dirs/GRID')
     parser.add_argument('--dry-run', action='store_true', help='list the jobs, and run none')
     parser.add_argument('--workers', type=int, metavar='N', help='trainings at once')
-    parser.add_argument(
-        '--only',
-        nargs='+',
-        action='extend',
-        default=[],
-        metavar='AXIS=VALUES',
-        help='as in dataset=ntu60 split=1,2',
-    )
+    add_only(parser)
     parser.add_argument(
         '--slurm',
         nargs='*',
@@ -30,19 +23,18 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    from mmossar.benchmark.grid import read_grid
-    from mmossar.benchmark.results import Results
-    from mmossar.benchmark.run import describe, run_grid, select
+    from mmossar.benchmark.grid import read_grid, read_titles
+    from mmossar.benchmark.results import Results, select
+    from mmossar.benchmark.run import describe, run_grid
 
     if args.workers is not None:
         check_positive_int('--workers', args.workers)
-    only = {axis: text.split(',') for axis, _, text in (each.partition('=') for each in args.only)}
     slurm = None if args.slurm is None else pairs(args.slurm)
     results = Results(args.out or Path('work_dirs', Path(args.grid).stem))
     tasks = read_grid(args.grid, pairs(args.cfg_options))
-    chosen = select(tasks, only)
+    chosen = select(tasks, only(args))
     if args.dry_run:
         print(describe(tasks, chosen, results))
     else:
-        run_grid(tasks, chosen, results, args.workers, slurm)
+        run_grid(tasks, chosen, results, args.workers, slurm, read_titles(args.grid))
         print(f'For tables and figures, run: mmossar report {results.folder}')

@@ -35,6 +35,12 @@ def registered_metrics() -> list[Metric]:
     return [_describe(name, function) for name, function in METRICS.module_dict.items()]
 
 
+def find_metric(name: str) -> Metric:
+    """The metric of a registered name or a title, in any letter case."""
+    titled = (each for each in registered_metrics() if each.title.lower() == name.lower())
+    return next(titled, None) or _describe(METRICS.name_of(name), METRICS.find(name))
+
+
 def reported_metrics(thresholded: Collection[bool]) -> list[Metric]:
     """The metrics for a table of results, given which of them have a threshold.
 

@@ -15,6 +15,7 @@ from mmossar import __version__
 
 # Text stays text, for the browser's fonts. The salt makes one input give one page, byte for byte.
 STYLE = {'svg.fonttype': 'none', 'svg.hashsalt': 'mmossar'}
+STYLE_PDF = {'pdf.fonttype': 42}  # Publishers refuse Matplotlib's default, Type 3 fonts.
 
 
 def render(template: Path, **values: Any) -> str:
@@ -30,6 +31,14 @@ def render(template: Path, **values: Any) -> str:
     with matplotlib.style.context(['default', STYLE]), warnings.catch_warnings():
         warnings.filterwarnings('ignore', 'Glyph .* missing from')
         return page.render(**values, data_url=_data_url, version=__version__)
+
+
+def pdf(figure: Figure) -> bytes:
+    """A figure as a PDF, the same for one input."""
+    file = io.BytesIO()
+    with matplotlib.rc_context(STYLE_PDF):
+        figure.savefig(file, format='pdf', dpi=300, metadata=dict(CreationDate=None))
+    return file.getvalue()
 
 
 def _data_url(figure: Figure) -> str:

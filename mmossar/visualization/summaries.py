@@ -1,19 +1,32 @@
-"""Figures of metrics: radars and grouped bars.
+"""Figures of metrics: radars, grouped bars and lines.
 
-Each takes ``values[panel][name]``, with one number for each spoke or group, and NaN for a gap.
+Each takes ``values[panel][name]``, with a number for each spoke, group or tick, and NaN for a gap.
 """
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from mmossar.visualization.canvas import INK, MUTED, RULE, Colors, literal, note, palette, panels
+from mmossar.visualization.canvas import (
+    INK,
+    MUTED,
+    RULE,
+    Colors,
+    label,
+    literal,
+    note,
+    palette,
+    panels,
+)
 
 Series = Mapping[str, Sequence[float]]
+Lines = Mapping[str, Mapping[str, Mapping[str, float]]]
 HUB = 0.2  # The lowest ring's radius, so that the lowest values keep their spokes apart.
+MAX_TICKS = 7
 
 
 def radars(
@@ -45,13 +58,44 @@ def bars(values: Mapping[str, Series], groups: Sequence[str]) -> Figure:
     return figure
 
 
+def lines(values: Lines, title: str, marked: Lines | None = None) -> Figure:
+    """A line for each name, through its values by tick. The ``marked`` ones get a ring."""
+    colors = palette(name for series in values.values() for name in series)
+    figure, axes = panels(values, 3, (3.0, 2.3), colors)
+    for panel, (heading, series) in zip(axes, values.items()):
+        ticks = list(dict.fromkeys(tick for line in series.values() for tick in line))
+        with suppress(ValueError):  # Numbers go in order, at even steps, which suits a log scale.
+            ticks = sorted(ticks, key=float)
+        for name, line in series.items():
+            own = sorted(line, key=ticks.index)
+            points = [*map(ticks.index, own)], [*map(line.__getitem__, own)]
+            panel.plot(*points, '.-', color=colors[name], linewidth=1.3, markersize=5)
+            for tick, value in (marked or {}).get(heading, {}).get(name, {}).items():
+                panel.plot(ticks.index(tick), value, 'o', color=colors[name], mfc='none', ms=9)
+        step = -(-len(ticks) // MAX_TICKS)
+        names = [literal(tick, max(36 * step // len(ticks), 6)) for tick in ticks[::step]]
+        panel.set_xticks(range(0, len(ticks), step), names)
+        panel.set_xlim(-0.3, len(ticks) - 0.7)
+        panel.margins(y=0.12)
+        panel.locator_params('y', nbins=4, integer=True)
+        label(panel, y=title)
+    return figure
+
+
+def _rings(low: float, high: float) -> np.ndarray:
+    """Round values that enclose these. For per cents they stay within 0 to 100."""
+    high = max(high, min(low + 1, 100) if high <= 100 else low + 1)
+    rings = np.array(MaxNLocator(4).tick_values(min(low, high - 1), high))
+    return np.unique(rings.clip(0 if low >= 0 else None, 100 if high <= 100 else np.inf))
+
+
 def _radar(axes: Axes, series: Series, spokes: Sequence[str], colors: Colors) -> None:
     axes.set_axis_off()
     every = np.array(list(series.values()), dtype=float)
     finite = every[np.isfinite(every)]
     if not len(finite):
         return note(axes, 'incomplete or undefined')
-    rings = np.array(MaxNLocator(4).tick_values(finite.min(), max(finite.max(), finite.min() + 1)))
+    rings = _rings(finite.min(), finite.max())
     angles = 2 * np.pi * np.arange(len(spokes)) / len(spokes)
     rim = np.stack([np.sin(angles), np.cos(angles)])  # [2, spokes]
 

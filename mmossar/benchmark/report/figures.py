@@ -8,6 +8,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from mmossar import visualization
+from mmossar.benchmark.report import sweeps
 from mmossar.benchmark.report.studies import Comparison, Grid, Row, grouped, varying_facts
 from mmossar.evaluation.catalogue import Metric
 from mmossar.registry import STREAMS
@@ -29,10 +30,10 @@ class Plot(NamedTuple):
 def setting_radars(comparisons: Sequence[Comparison], metric: Metric) -> Iterator[Plot]:
     """A radar for each backbone, with a spoke for each of its settings."""
     by_spokes: dict[tuple[str, ...], dict[str, dict[str, list[float]]]] = {}
-    for backbone, related in grouped(comparisons, lambda each: each.setting.backbone).items():
-        names = [row.name for row in max((each.top_rows(metric) for each in related), key=len)]
+    for backbone, related in grouped(comparisons, lambda each: each.facts['Backbone']).items():
+        names = [row.title for row in max((each.top_rows(metric) for each in related), key=len)]
         if len(related) >= MIN_SPOKES and names:
-            means = [{row.name: _mean(each, row, metric) for row in each.rows} for each in related]
+            means = [{row.title: each.mean(row, metric) for row in each.rows} for each in related]
             spokes = tuple(' '.join(facts.values()) for facts in varying_facts(related))
             series = {name: [each.get(name, math.nan) for each in means] for name in names}
             by_spokes.setdefault(spokes, {})[backbone] = series
@@ -43,7 +44,7 @@ def setting_radars(comparisons: Sequence[Comparison], metric: Metric) -> Iterato
 
 def comparison_figures(grid: Grid, comparison: Comparison, drawn: Maps) -> Iterator[Plot]:
     rows, sample = comparison.top_rows(grid.metrics[0]), comparison.sample()
-    colors = palette(row.name for row in rows)
+    colors = palette(row.title for row in rows)
     started = sum(bool(row.measures) for row in comparison.rows)
     chosen = ''
     if len(rows) < started:
@@ -52,7 +53,7 @@ def comparison_figures(grid: Grid, comparison: Comparison, drawn: Maps) -> Itera
     if rows and len(comparison.splits) >= MIN_SPOKES:
         values = {
             metric.title: {
-                row.name: [row.by_split(metric).get(each, math.nan) for each in comparison.splits]
+                row.title: [row.by_split(metric).get(each, math.nan) for each in comparison.splits]
                 for row in rows
             }
             for metric in grid.metrics
@@ -63,8 +64,9 @@ def comparison_figures(grid: Grid, comparison: Comparison, drawn: Maps) -> Itera
         )
 
     yield from _stream_bars(comparison, grid.metrics)
+    yield from _key_curves(grid, comparison, rows, chosen)
 
-    cells = {row.name: sample[row.name] for row in rows if row.name in sample}
+    cells = {row.title: sample[row.title] for row in rows if row.title in sample}
     if cells:
         found = {name: grid.results.result(grid.index[cell]) for name, cell in cells.items()}
         scored = {name: (each.labels, each.classes, each.scores) for name, each in found.items()}
@@ -115,15 +117,27 @@ def feature_maps(grid: Grid, comparison: Comparison, drawn: Maps) -> Plot | None
     return Plot('t-SNE of features', f'{len(kept):,} test clips. {comparison.sampled}.', figure)
 
 
-def _mean(comparison: Comparison, row: Row, metric: Metric) -> float:
-    mean = row.estimate(metric).mean
-    return mean if mean is not None and comparison.complete(row, metric) else math.nan
+def _key_curves(
+    grid: Grid, comparison: Comparison, rows: Sequence[Row], note: str
+) -> Iterator[Plot]:
+    lead = grid.metrics[0]
+    if tested := sweeps.tested_curves(comparison, lead):
+        caption = f'Mean {lead.title} on the test clips. A peak here is an oracle choice.'
+        yield Plot('Varied settings', caption, visualization.lines(tested, f'Test {lead.title}'))
+    curves, chosen = sweeps.validation_curves(grid, rows)
+    if curves and not comparison.setting.far:  # Those of near unknowns are the same.
+        swept = (grid.sweeps[cell] for row in rows for cell in row.cells if cell in grid.sweeps)
+        title = f'Validation {next(swept).sweep.metric.title}'
+        caption = (
+            f"{title}, at the best values of a sweep's other keys. A ring is the choice.{note}"
+        )
+        yield Plot('Sweeps', caption, visualization.lines(curves, title, chosen))
 
 
 def _stream_bars(comparison: Comparison, metrics: Sequence[Metric]) -> Iterator[Plot]:
     """Bars of the rows named for a stream, such as 'cne_bone' and 'softmax_bone'."""
     rows = {
-        (row.name.removesuffix(f'_{stream}'), stream): row
+        (row.title.removesuffix(stream)[:-1] or row.title, stream): row
         for row in comparison.rows
         for stream in STREAMS.names()
         if row.measures and row.name.endswith(f'_{stream}')
@@ -133,7 +147,7 @@ def _stream_bars(comparison: Comparison, metrics: Sequence[Metric]) -> Iterator[
     kinds, streams = (list(dict.fromkeys(part)) for part in zip(*rows))
     values = {}
     for metric in metrics:
-        means = {key: _mean(comparison, row, metric) for key, row in rows.items()}
+        means = {key: comparison.mean(row, metric) for key, row in rows.items()}
         values[metric.title] = {k: [means.get((k, s), math.nan) for s in streams] for k in kinds}
     caption = 'Means over splits. An incomplete mean leaves a gap.'
     yield Plot('Stream by stream', caption, visualization.bars(values, streams))

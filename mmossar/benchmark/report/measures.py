@@ -1,11 +1,13 @@
 """Each result's metrics, and the confusions of its unknown classes with known ones."""
 
+import json
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from mmossar.benchmark.results import Keys, Result, Results
+from mmossar.evaluation.catalogue import Metric
 from mmossar.utils.errors import InputError
 
 
@@ -24,12 +26,19 @@ class Confusion(NamedTuple):
 
 
 class Measure(NamedTuple):
-    """One cell's summary. ``metrics`` leaves out those that are undefined."""
+    """One cell's summary. ``metrics`` leaves out those that are undefined.
+
+    ``plugins`` are those that were stored, since their code is not at hand. ``settings`` are the
+    scorer's, and ``cost`` is the parameters and the FLOPs, if they were recorded.
+    """
 
     metrics: dict[str, float]
     confusions: list[Confusion]
     scorer: str
     has_threshold: bool
+    plugins: list[Metric]
+    settings: dict[str, Any]
+    cost: tuple[int | None, int | None]
 
 
 def measure(results: Results, keys: Keys) -> Measure:
@@ -39,7 +48,16 @@ def measure(results: Results, keys: Keys) -> Measure:
     except InputError as error:
         raise InputError(f'{results.result_file(keys)}: {error}') from None
     defined = {k: float(v) for k, v in metrics.items() if v is not None and math.isfinite(v)}
-    return Measure(defined, confusions(result), result.scorer, result.threshold is not None)
+    stored = {m: x for m, x in results.plugin_metrics(keys).items() if m.name not in metrics}
+    return Measure(
+        defined | {metric.name: value for metric, value in stored.items()},
+        confusions(result),
+        result.scorer,
+        result.threshold is not None,
+        list(stored),
+        json.loads(result.settings or '{}'),
+        (result.parameters, result.flops),
+    )
 
 
 def confusions(result: Result) -> list[Confusion]:

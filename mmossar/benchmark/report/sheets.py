@@ -19,8 +19,19 @@ def cells_csv(grid: Grid) -> str:
     for cell in grid.index:
         found = grid.measures.get(cell)
         values = [found.metrics.get(name) if found else None for name in names]
-        lines.append([*astuple(cell), bool(found), found.scorer if found else None, *values])
-    return _csv([*AXES, 'finished', 'scored_by', *names], lines)
+        facts = (found.scorer, *found.cost) if found else [None] * 3
+        lines.append([*astuple(cell), bool(found), *facts, *values])
+    return _csv([*AXES, 'finished', 'scored_by', 'parameters', 'flops', *names], lines)
+
+
+def sweeps_csv(grid: Grid) -> str:
+    """A line for each point of each cell's sweep that has run."""
+    lines = (
+        [*astuple(cell), point, sweep.metric.name, value, point == choice]
+        for cell, (sweep, values, choice) in grid.sweeps.items()
+        for point, value in values.items()
+    )
+    return _csv([*AXES, 'candidate', 'metric', 'validation', 'chosen'], lines)
 
 
 def confusions_csv(grid: Grid) -> str:
@@ -56,6 +67,8 @@ def _summary(comparison: Comparison, row: Row, metric: Metric) -> dict[str, obje
         **dict(zip(Setting._fields, comparison.setting)),
         method=row.cells[0].method,
         scorer=row.cells[0].scorer,
+        point=row.cells[0].point,
+        threshold=row.rule,
         metric=metric.name,
         mean=found.mean,
         sd=found.sd,
@@ -70,6 +83,8 @@ def _summary(comparison: Comparison, row: Row, metric: Metric) -> dict[str, obje
         published=paper and paper.metrics[metric.name],
         published_table=paper and paper.table,
         published_same_splits=paper and row.by_split(metric).keys() == paper.splits,
+        unlike_baseline='; '.join(comparison.unlike_baseline(row)),
+        unlike_published='; '.join(row.unlike_published),
     )
 
 

@@ -1,8 +1,8 @@
 """The report's tables, as plain text. HTML, LaTeX and Markdown each escape them."""
 
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from mmossar.benchmark.report.measures import Confusion
@@ -11,15 +11,17 @@ from mmossar.benchmark.report.studies import Comparison, Row, varying_facts
 from mmossar.evaluation.catalogue import Metric
 
 MAX_CLASSES = 10
+MAX_DIFFERENCES = 8
 NOTHING = '–'
 NOTES = {
     '†': 'Some splits or seeds are missing or undefined, so this figure is not comparable.',
     '‡': 'Published over five splits, which are not the ones measured here.',
+    '§': 'The two setups differ, so this is no like-for-like comparison.',
 }
 
 
 class Entry(NamedTuple):
-    """A table's cell. ``mark`` is a key of ``NOTES``, and ``shade`` is from 0 to 1."""
+    """A table's cell. ``mark`` holds keys of ``NOTES``, and ``shade`` is from 0 to 1."""
 
     text: str
     style: str = ''
@@ -29,19 +31,21 @@ class Entry(NamedTuple):
 
 @dataclass
 class Table:
-    """``labels`` counts the leading columns that name a row."""
+    """``labels`` counts the leading columns that name a row. ``remarks`` follow the notes."""
 
     caption: str
     header: list[str]
     rows: list[list[Entry]]
     labels: int = 1
+    remarks: list[str] = field(default_factory=list)
 
     @property
     def notes(self) -> list[str]:
         entries = [entry for row in self.rows for entry in row]
         notes = [
-            f'{mark} {text}' for mark, text in NOTES.items() if any(mark == e.mark for e in entries)
+            f'{mark} {text}' for mark, text in NOTES.items() if any(mark in e.mark for e in entries)
         ]
+        notes += self.remarks
         if any(entry.style == 'published' for entry in entries):
             notes.append(f'Published figures are not measured here. They are from {CITATION}.')
         return notes
@@ -54,47 +58,69 @@ def means(comparisons: Sequence[Comparison], metrics: Sequence[Metric]) -> Table
     against = any(each.baseline for each in comparisons)
     settings = varying_facts(comparisons)
 
-    header = [*settings[0], 'Method', 'Cells']
+    every = [row for each in comparisons for row in each.rows]
+    ruled, costed = any(row.rule for row in every), any(row.cost for row in every)
+
+    header = [*settings[0], 'Method', *['Threshold'] * ruled, 'Cells']
     for metric in metrics:
-        header.append(_heading(metric))
+        header.append(heading(metric))
         if metric.name in printed:
             header.append(f'{metric.title}, published')
     if against:
         header.append(f'{metrics[0].title} against baseline')
+    header += ['Parameters (M)', 'GFLOPs'] * costed
 
     rows = []
     for comparison, setting in zip(comparisons, settings):
         for row in comparison.rows:
-            entries = [*map(Entry, setting.values()), Entry(row.name)]
+            entries = [*map(Entry, setting.values()), Entry(row.title)]
+            entries += [Entry(row.rule or NOTHING)] * ruled
             entries.append(Entry(f'{len(row.measures)}/{len(row.cells)}', 'quiet'))
             for metric in metrics:
-                entries.append(_mean(comparison, row, metric))
+                entries.append(mean_entry(comparison, row, metric))
                 if metric.name in printed:
                     entries.append(_published(row, metric))
             if against:
                 entries.append(_difference(comparison, row, metrics[0]))
-            rows.append(entries)
-    over = _over(comparisons)
-    caption = f'Measured, in per cent: mean ± standard deviation over {over}s, the best in bold.'
-    return Table(f'{caption} {_baselines(comparisons)}'.strip(), header, rows, len(settings[0]) + 1)
+            rows.append(entries + _cost(row) * costed)
+    caption = [
+        f'Measured, in per cent: mean ± standard deviation over {over(comparisons)}s, '
+        'the best in bold.',
+        *filter(None, [*tuning(comparisons), _baselines(comparisons)]),
+    ]
+    remarks = _unlike(comparisons, 'the baseline', Comparison.unlike_baseline)
+    remarks += _unlike(comparisons, 'the published setup', lambda _, row: row.unlike_published)
+    return Table(' '.join(caption), header, rows, len(settings[0]) + 1 + ruled, remarks)
+
+
+def tuning(comparisons: Sequence[Comparison]) -> list[str]:
+    """What a caption says of sweeps and varied keys."""
+    rows = [row for each in comparisons for row in each.rows]
+    swept = any(setup.sweep for row in rows for setup in row.setups.values())
+    varied = any(row.cells[0].point for row in rows)
+    return [
+        *['Swept settings were chosen on validation, with no test clip.'] * swept,
+        *['Rows with a varied setting are not ranked: that would be an oracle choice.'] * varied,
+    ]
 
 
 def intervals(comparison: Comparison, metrics: Sequence[Metric]) -> Table | None:
     """Each row's paired difference from the baseline, on every metric."""
     rows = [
-        [Entry(row.name), *(_difference(comparison, row, metric) for metric in metrics)]
+        [Entry(row.title), *(_difference(comparison, row, metric) for metric in metrics)]
         for row in comparison.rows
         if row.measures and row is not comparison.baseline
     ]
     if comparison.baseline is None or not rows:
         return None
-    return Table(_baselines([comparison]), ['Method', *map(_heading, metrics)], rows)
+    remarks = _unlike([comparison], 'the baseline', Comparison.unlike_baseline)
+    return Table(_baselines([comparison]), ['Method', *map(heading, metrics)], rows, 1, remarks)
 
 
 def overview(comparisons: Sequence[Comparison], metric: Metric) -> Table:
     """One metric's means, with a row for each method and a column for each setting."""
     columns = [
-        {row.name: _mean(each, row, metric, show_sd=False) for row in each.rows}
+        {row.title: mean_entry(each, row, metric, show_sd=False) for row in each.rows}
         for each in comparisons
     ]
     names = dict.fromkeys(name for column in columns for name in column)
@@ -109,9 +135,9 @@ def confusions(comparison: Comparison, metric: Metric) -> Table | None:
     """The most often accepted unknown classes, and the known class each is confused with."""
     sample = comparison.sample()
     columns = {
-        row.name: {each.unknown: each for each in row.measures[sample[row.name]].confusions}
+        row.title: {each.unknown: each for each in row.measures[sample[row.title]].confusions}
         for row in comparison.top_rows(metric)
-        if row.name in sample
+        if row.title in sample
     }
     rates: Counter[str] = Counter()
     for column in columns.values():
@@ -128,34 +154,63 @@ def confusions(comparison: Comparison, metric: Metric) -> Table | None:
     )
 
 
-def _heading(metric: Metric) -> str:
+def heading(metric: Metric) -> str:
     return metric.title if metric.sign > 0 else f'{metric.title} ↓'
 
 
-def _over(comparisons: Sequence[Comparison]) -> str:
+def over(comparisons: Sequence[Comparison]) -> str:
     seeds = {row.over_seeds for each in comparisons for row in each.rows}
     return 'split or seed' if len(seeds) > 1 else 'seed' if seeds.pop() else 'split'
 
 
 def _baselines(comparisons: Sequence[Comparison]) -> str:
     names = dict.fromkeys(
-        row.name if row.study == each.rows[0].study else f'{row.name} of the study {row.study}'
+        row.title if row.study == each.rows[0].study else f'{row.title} of the study {row.study}'
         for each in comparisons
         if (row := each.baseline)
     )
     if not names:
         return ''
     return (
-        f'Differences are from {" or ".join(names)}, in points, paired by {_over(comparisons)}, '
+        f'Differences are from {" or ".join(names)}, in points, paired by {over(comparisons)}, '
         'with a 95% confidence interval.'
     )
 
 
-def _mean(comparison: Comparison, row: Row, metric: Metric, show_sd: bool = True) -> Entry:
+def _unlike(
+    comparisons: Sequence[Comparison], other: str, differ: Callable[[Comparison, Row], list[str]]
+) -> list[str]:
+    """A sentence for each set of differences, which names the rows that have them."""
+    rows: dict[tuple[str, ...], dict[str, None]] = {}
+    for comparison, setting in zip(comparisons, varying_facts(comparisons)):
+        where = f' ({", ".join(setting.values())})' if setting else ''
+        for row in comparison.rows:
+            if phrases := differ(comparison, row):
+                rows.setdefault(tuple(phrases), {})[row.title + where] = None
+    return [
+        f'{", ".join(titles)} against {other}: {"; ".join(phrases[:MAX_DIFFERENCES])}'
+        + '; and more in summary.csv' * (len(phrases) > MAX_DIFFERENCES)
+        + '.'
+        for phrases, titles in rows.items()
+    ]
+
+
+def _cost(row: Row) -> list[Entry]:
+    if row.cost is None:
+        return [Entry(NOTHING, 'quiet')] * 2
+    return [
+        Entry(f'{count / unit:.{2 if count >= unit else 3}f}')
+        for count, unit in zip(row.cost, (1e6, 1e9))
+    ]
+
+
+def mean_entry(
+    comparison: Comparison, row: Row, metric: Metric, show_sd: bool = True, digits: int = 1
+) -> Entry:
     found = row.estimate(metric)
     if found.mean is None:
         return Entry('undefined' if row.measures else 'missing', 'quiet')
-    text = f'{found.mean:.1f}'
+    text = f'{found.mean:.{digits}f}'
     if show_sd and found.sd is not None:
         text += f' ± {found.sd:.1f}'
     if not comparison.complete(row, metric):
@@ -168,7 +223,9 @@ def _published(row: Row, metric: Metric) -> Entry:
     if paper is None:
         return Entry(NOTHING, 'quiet')
     mark = '' if row.by_split(metric).keys() == paper.splits else '‡'
-    return Entry(f'{paper.metrics[metric.name]:.2f}', 'published', mark)
+    return Entry(
+        f'{paper.metrics[metric.name]:.2f}', 'published', mark + '§' * bool(row.unlike_published)
+    )
 
 
 def _difference(comparison: Comparison, row: Row, metric: Metric) -> Entry:
@@ -181,10 +238,10 @@ def _difference(comparison: Comparison, row: Row, metric: Metric) -> Entry:
         text += f' [{low:+.1f}, {high:+.1f}]'
         if low > 0 or high < 0:
             style = 'better' if metric.sign * found.mean > 0 else 'worse'
-    text = text.replace('-', '−')
+    text, mark = text.replace('-', '−'), '§' * bool(comparison.unlike_baseline(row))
     if comparison.complete(row, metric) and comparison.complete(comparison.baseline, metric):
-        return Entry(text, style)
-    return Entry(text, 'quiet', '†')
+        return Entry(text, style, mark)
+    return Entry(text, 'quiet', f'†{mark}')
 
 
 def _taken(confusion: Confusion | None) -> Entry:

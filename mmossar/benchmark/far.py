@@ -1,0 +1,66 @@
+"""Far unknowns: the test clips of another data set, in place of a split's own unknown ones."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from mmossar.datasets.clips import Clips
+from mmossar.datasets.dataset import Dataset
+from mmossar.registry import DATASETS
+from mmossar.skeleton.convert import convert
+from mmossar.structures import UNKNOWN
+from mmossar.utils.errors import InputError
+from mmossar.utils.text import folded
+
+
+@dataclass(frozen=True)
+class Far:
+    """A data fragment's ``settings``, less the actions ``without``, which known ones resemble."""
+
+    name: str
+    settings: dict[str, Any]
+    without: Sequence[str]
+
+    @cached_property
+    def data(self) -> Dataset:
+        return DATASETS.build({'type': 'OpenSetData', **self.settings})
+
+    def check(self, near: Dataset) -> None:
+        """Refuse a layout that cannot become the network's. No data is read."""
+        theirs, ours = self.data.layout, near.layout
+        try:
+            convert(np.zeros((len(theirs.joints), theirs.dims or ours.dims or 3)), theirs, ours)
+        except InputError as error:
+            cause = str(error).partition('. ')[0]
+            raise InputError(f'far={self.name}: {cause}. Choose another data set.') from None
+
+    def clips(self, near: Dataset) -> tuple[Clips, list[str]]:
+        """Its clips as ``near`` gives them, and each one's action.
+
+        An action that has a known class's name is left out, and so is any clip that was trained on.
+        """
+        names, actions = self.data.actions()
+        known = near.actions()[0][: len(near.known)]
+        excluded = {folded(name) for name in (*known, *self.without)}
+        kept = np.array([folded(name) not in excluded for name in names])[actions]
+        for seen in filter(None, [near.train, near.target, near.held]):
+            kept &= ~self.data.test.copies_of(seen)
+        if not kept.any():
+            raise InputError(f'far={self.name} has no unknown action. Choose another data set.')
+        clips = replace(self.data.test[kept], people=near.people, layout=near.layout)
+        clips = replace(clips, labels=np.full(len(clips), UNKNOWN))
+        return clips, [f'{self.name} {names[action]}' for action in actions[kept]]
+
+
+def check_without(without: Sequence[str], sets: Sequence[Far]) -> None:
+    """Refuse a misspelt action, which would count as unknown."""
+    names = [name for far in sets for name in far.data.subsets['test'][0].titles.values()]
+    for name in without:
+        if folded(name) not in map(folded, names):
+            raise InputError(
+                f'`far_without` names {name}, which no data set in `far` has. '
+                f'Choose from: {", ".join(names)}.'
+            )
