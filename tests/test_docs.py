@@ -275,7 +275,9 @@ def check_block(kind, text, variables, motions):
 
 # The tutorials have tests of their own, which check their output too.
 @pytest.mark.parametrize(
-    'page', [p for p in PAGES if blocks(p) and p.stem not in ('tutorial', 'paper')], ids=lambda page: page.stem
+    'page',
+    [p for p in PAGES if blocks(p) and p.stem not in ('tutorial', 'paper')],
+    ids=lambda page: page.stem,
 )
 def test_a_pages_examples_work(page, reader, motions):
     for kind, text in blocks(page):

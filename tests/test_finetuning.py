@@ -11,7 +11,7 @@ import torch
 from torch.testing import assert_close
 
 from mmossar.benchmark.grid import read_grid
-from mmossar.benchmark.jobs import keys_of
+from mmossar.benchmark.keys import keys_of
 from mmossar.datasets.store import write_store
 from mmossar.datasets.synthetic import ACTIONS, LAYOUT, synthetic_clips
 from mmossar.engine.checkpoint import Checkpoint
