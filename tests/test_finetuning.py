@@ -155,7 +155,7 @@ def test_layers_of_other_joints_start_afresh_even_where_they_fit(config, tmp_pat
     network, report = started(config(options, store=stores['msr20']))
 
     backbone = network.train().backbones[0]
-    assert 'not loaded, nor frozen: blocks.0.spatial, blocks.1.spatial, norm.' in report
+    assert 'blocks.1.spatial.graph, norm.' in report and 'statistics: blocks.0.' in report
     assert backbone.norm.training and not backbone.norm.running_mean.any()
     unit = backbone.blocks[0].spatial
     assert unit.graph.requires_grad and not unit.norm.training

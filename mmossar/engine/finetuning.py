@@ -1,6 +1,6 @@
 """Fine-tuning: ``init_cfg`` loads a file's backbones, and ``frozen_stages`` fixes their start."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from logging import INFO, WARNING
 from pathlib import Path
@@ -40,7 +40,8 @@ def fine_tune(experiment: Experiment, network: MultiStream) -> None:
         if whole := bool(fresh) and fresh == keys:
             origin.report += [(WARNING, f'{stream}: nothing is loaded, and so nothing is frozen.')]
         elif fresh:
-            origin.report += [(WARNING, f'{stream}: not loaded, nor frozen: {_layers(fresh)}.')]
+            names = _layers(fresh, keys)
+            origin.report += [(WARNING, f'{stream}: not loaded, nor frozen: {names}.')]
         spared = {backbone.get_submodule(_layer(key)) for key in fresh}
         if not whole and last not in (None, -1):
             names = ', '.join(freeze(backbone, last, spared)) or 'nothing'
@@ -62,7 +63,7 @@ def _fill(
         loaded[backbone] = keys = _load(backbone, {k: state[k] for k in state.keys() - bound})
         if keys:
             line = f'{stream}: loaded {len(keys)} of {len(own)} tensors from {source.path}'
-            unused = _layers(state.keys() - own.keys())
+            unused = _layers(state.keys() - own.keys(), state)
             experiment.origin.report += [
                 (INFO, f'{line} ({prefix}*). The head is new.'),
                 *[(WARNING, f'{stream}: the backbone has no place for: {unused}.')] * bool(unused),
@@ -148,5 +149,12 @@ def _layer(key: str) -> str:
     return key.rpartition('.')[0]
 
 
-def _layers(keys: Iterable[str]) -> str:
-    return ', '.join(sorted({_layer(key) or key for key in keys}))
+def _layers(keys: Collection[str], every: Iterable[str]) -> str:
+    """List some of ``every`` key, each by the largest part that holds no other."""
+    others = {part for key in every if key not in keys for part in _parents(key)}
+    names = (next((part for part in _parents(key) if part not in others), key) for key in keys)
+    return ', '.join(sorted(set(names)))
+
+
+def _parents(key: str) -> list[str]:
+    return [key[:end] for end, char in enumerate(key) if char == '.']

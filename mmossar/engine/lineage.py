@@ -81,7 +81,7 @@ def check_lineage(
             labels = sorted({key.rpartition(':')[2] for key in unknown})
             raise InputError(
                 f'{path} has learnt classes that are unknown among the {HELD_OUT[subset]} clips: '
-                f'{listed(labels)}. {REMEDY}'
+                f'{listed(labels)}. {REMEDY} Or choose a split in which they are known.'
             )
 
 

@@ -56,7 +56,9 @@ def freeze(backbone: nn.Module, last: int, spared: Collection[nn.Module] = ()) -
     leaves = [layer for layer in spared if not _parts(layer)]
     backbone.train = partial(_train, backbone, frozen, leaves)  # type: ignore[method-assign]
     backbone.train(backbone.training)
-    return [name for name, part in backbone.named_modules() if part in frozen]
+    return [
+        name for name, part in backbone.named_modules() if part in frozen and part not in leaves
+    ]
 
 
 def _train(
