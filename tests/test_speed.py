@@ -6,11 +6,13 @@ from statistics import median
 
 import pytest
 import torch
+from imitated_graphs import imitated
 
 from mmossar.benchmark.speed import peak as speed_peak
 from mmossar.benchmark.speed import training as speed
 from mmossar.benchmark.speed.peer import load_peer
 from mmossar.cli import main
+from mmossar.models.recognizers import MultiStream
 from mmossar.utils import memory
 
 PEERS = """
@@ -77,7 +79,7 @@ def test_without_a_peer_there_are_no_ratios(tmp_path):
     assert command('--out', 'speed.json') == 0
     result = json.loads((tmp_path / 'speed.json').read_text())
     assert result['train_ratio'] is result['infer_ratio'] is result['peer'] is None
-    assert 0 < result['load_share'] < 1
+    assert result['load_share'] == result['load_seconds'] / result['ours']['train_seconds']
 
 
 def test_the_share_of_the_peak_is_the_counted_operations_over_the_time(tmp_path, capsys):
@@ -95,18 +97,45 @@ def test_products_count_alike_in_place():
     assert counts == [2 * 2 * 3 * 5 * 7] * 2
 
 
-def test_amp_and_compile_reach_our_training_step_alone(monkeypatch):
-    halves, peer = [], load_peer('peers:Net', {})
+def test_amp_and_compile_reach_the_peer_only_when_asked(monkeypatch, tmp_path, capsys):
+    compiled, dtypes = [], []
 
-    def note(forward, **_):
-        return lambda *inputs: (halves.append(torch.is_autocast_enabled('cpu')), forward(*inputs))[
-            1
-        ]
+    def note(function, **_):
+        def run(*inputs):
+            compiled.append((type(function).__name__, torch.is_autocast_enabled('cpu')))
+            return function(*inputs)
+
+        return run
 
     monkeypatch.setattr(torch, 'compile', note)
-    peer.model.wrap = lambda logits: halves.append(logits.dtype) or logits
+    peer = load_peer('peers:Net', {})
+    peer.model.wrap = lambda logits: dtypes.append(logits.dtype) or logits
     speed.measure('one.py', peer, batch=2, repeats=1, amp=True, compile=True)
-    assert halves == [False, True, *[True, torch.float32, torch.float32] * 2]
+    assert compiled == [('function', False), *[('function', True)] * 3]  # The first is the check.
+    assert set(dtypes) == {torch.float32}
+
+    compiled.clear()
+    words = '--peer peers:Net --amp --compile --peer-flags --out speed.json'
+    assert command(*words.split()) == 0
+    assert sorted(compiled[1:]) == [('Net', True)] * 3 + [('function', True)] * 3
+    result, printed = json.loads((tmp_path / 'speed.json').read_text()), capsys.readouterr().out
+    for ratio, (theirs, ours, key) in speed.RATIOS.items():
+        assert result[ratio] == result[theirs][key] / result[ours][key]
+        assert f'{result[ratio]:.2f}' in printed
+
+
+def test_a_method_is_timed_as_it_trains_against_a_peer_for_each_stream(tmp_path, monkeypatch):
+    steps, train_step = [], MultiStream.train_step
+    monkeypatch.setattr(MultiStream, 'train_step', lambda *a: steps.append(train_step(*a)))
+    words = '--method crossmax --peer peers:Net --batch 3 2 --cuda-graphs --out speed.json'
+    with imitated() as graphs:
+        assert command(*words.split()) == 0
+
+    first = json.loads((tmp_path / 'speed.json').read_text())
+    assert [each['batch'] for each in (first, *first['other_batches'])] == [3, 2]
+    assert first['peer']['parameters'] == 3 * 4 * 60
+    assert first['cuda_graphs'] and len(graphs) == 6
+    assert len(steps) == 4 and all('loss_mmd' in losses for losses in steps)
 
 
 def test_the_peer_trains_and_infers_on_the_usual_input():
@@ -150,7 +179,9 @@ def test_a_peer_may_be_a_file_with_nested_arguments(tmp_path, monkeypatch):
         ('--peer peers:frozen', 'no trainable parameter'),
         ('--peer-args depth=2', '--peer MODULE'),
         ('--backbone resnet', 'ctrgcn_small'),
-        ('--batch 0', '--batch'),
+        ('--batch 2 0', '--batch'),
+        ('--method dann', 'no `target`'),
+        ('--amp --peer-flags', '--peer-flags'),
         ('--repeats 0', '--repeats'),
         ('--threads 0', '--threads'),
         ('--out .', 'folder'),

@@ -9,14 +9,8 @@ from mmossar.utils.errors import InputError
 
 JOBS = dict(  # and the options that each takes
     backbone={
-        'backbone',
-        'peer',
-        'batch',
-        'threads',
-        'repeats',
-        'amp',
-        'compile',
-        'default_malloc',
+        *('backbone', 'method', 'peer', 'batch', 'threads', 'repeats', 'default_malloc'),
+        *('amp', 'compile', 'cuda_graphs', 'peer_flags'),
     },
     predict={'size', 'repeats', 'peer'},
     prepare={'size', 'repeats', 'peer'},
@@ -29,6 +23,10 @@ ROWS = (
     ('Inference, ms', 'infer_seconds', 1e3, 'infer_ratio'),
     ('Peak memory, MB', 'peak_bytes', 1e-6, 'memory_ratio'),
 )
+FLAG_ROWS = (
+    ('  both with flags', 'ours', 'peer_same_flags', 'same_flags_ratio'),
+    ('  both without', 'ours_no_flags', 'peer', 'no_flags_ratio'),
+)
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -36,6 +34,7 @@ def configure(parser: ArgumentParser) -> None:
     add('job', nargs='?', choices=JOBS, default='backbone', help='what to time (default: backbone)')
     add('--size', type=int, help='of the input, for any job but backbone: see docs/performance.md')
     add('--backbone', metavar='NAME', help='a fragment (default: ctrgcn)')
+    add('--method', metavar='NAME', help='a fragment (default: softmax)')
     add('--peer', help='MODULE:FACTORY for a model of [N, C, T, V, M]; for prepare, a command')
     add(
         '--peer-args',
@@ -45,11 +44,18 @@ def configure(parser: ArgumentParser) -> None:
         metavar='KEY=VALUE',
         help="the factory's keyword arguments",
     )
-    add('--batch', type=int, help='clips in a step (default: 32)')
+    add('--batch', type=int, nargs='+', help='clips in a step (default: 32, or 64 16 on a GPU)')
     add('--threads', type=int, help="for backbone and search (default: torch's)")
     add('--repeats', type=int, help='timed rounds (default for backbone: 5)')
     add('--amp', action='store_true', default=None, help="mmossar's training step in bfloat16")
     add('--compile', action='store_true', default=None, help="compile mmossar's training step")
+    add('--cuda-graphs', action='store_true', default=None, help='replay it, on a GPU')
+    add(
+        '--peer-flags',
+        action='store_true',
+        default=None,
+        help='also time the peer with --amp and --compile, and mmossar without them',
+    )
     add('--default-malloc', action='store_true', default=None, help='return freed memory')
     add('--out', type=Path, metavar='FILE', help='also write the figures as JSON')
 
@@ -69,8 +75,9 @@ def run(args: Namespace) -> None:
     for key, value in given.items():
         if key not in JOBS[args.job]:
             raise InputError(f'`mmossar speed {args.job}` takes no --{key.replace("_", "-")}.')
-        if type(value) is int:
-            check_positive_int(f'--{key}', value)
+        for each in value if isinstance(value, list) else [value]:
+            if type(each) is int:
+                check_positive_int(f'--{key}', each)
     if args.peer and args.job != 'prepare':
         given['peer'] = load_peer(args.peer, pairs(args.peer_args))
     elif args.peer_args:
@@ -81,7 +88,6 @@ def run(args: Namespace) -> None:
         torch.set_num_threads(given.pop('threads'))
     if args.job == 'backbone':
         result = _time_backbone(**given)
-        print(_table(result))
     else:
         costs = importlib.import_module(f'mmossar.benchmark.speed.{args.job}').measure(**given)
         result = {name: cost._asdict() for name, cost in costs.items()}
@@ -92,25 +98,35 @@ def run(args: Namespace) -> None:
 
 def _time_backbone(default_malloc: bool = False, **given: Any) -> dict[str, Any]:
     from mmossar.benchmark.speed.training import measure
+    from mmossar.engine.launch import get_device
     from mmossar.utils.memory import keep_freed_memory
 
     if not default_malloc:
         keep_freed_memory()
-    defaults: dict[str, Any] = dict(backbone='ctrgcn', peer=None, batch=32, repeats=5)
-    return dict(measure(**defaults | given), default_malloc=default_malloc)
+    defaults: dict[str, Any] = dict(backbone='ctrgcn', peer=None, repeats=5)
+    results = []
+    for batch in given.pop('batch', [64, 16] if get_device() == 'cuda' else [32]):
+        results.append(measure(batch=batch, **defaults | given))
+        print(_table(results[-1]))
+    return dict(results[0], default_malloc=default_malloc, other_batches=results[1:])
 
 
 def _table(result: dict[str, Any]) -> str:
     models = [result['ours'], *filter(None, [result['peer']])]
     titles = ['mmossar', 'peer', 'peer/ours'] if result['peer'] else ['mmossar']
     lines = [
-        '{backbone}, {device}, threads: {threads}; {batch} clips a step, '
+        '{backbone}, {method}, {device}, threads: {threads}; {batch} clips a step, '
         '{two_person_clips} with two people'.format(**result),
         ' ' * 18 + ''.join(f'{title:>11}' for title in titles),
     ]
     for title, key, unit, ratio in ROWS:
         cells = ''.join(f'{model[key] * unit:>11,.1f}' for model in models)
         lines.append(f'{title:<18}{cells}' + (f'{result[ratio]:>11.2f}' if result['peer'] else ''))
+    if result['peer'] and result['streams'] > 1:
+        lines.append(f'The peer is {result["streams"]} networks, one for each stream.')
+    for title, own, theirs, ratio in FLAG_ROWS if result['same_flags_ratio'] else ():
+        cells = ''.join(f'{result[name]["train_seconds"] * 1e3:>11,.1f}' for name in (own, theirs))
+        lines.insert(3, f'{title:<18}{cells}{result[ratio]:>11.2f}')
     for work, title in ('train', 'A training step'), ('infer', 'Inference'):
         flops, fraction, peak = (
             result['ours'][f'{work}_{key}'] for key in ('flops', 'peak_share', 'peak_flops')
@@ -120,8 +136,10 @@ def _table(result: dict[str, Any]) -> str:
             f'of the matmul peak of {peak / 1e9:,.1f} GFLOP/s.'
         )
     if result['amp']:
-        lines.append("mmossar's training step is in bfloat16, and all else in float32.")
+        lines.append("mmossar's training step is in bfloat16.")
     if result['compile']:
         lines.append(f"mmossar's training step was compiled, in {result['compile_seconds']:.0f} s.")
+    if result['cuda_graphs']:
+        lines.append("mmossar's backbones were replayed as CUDA graphs.")
     lines.append(f'Loading and augmenting take {result["load_share"]:.2%} of a training step.')
     return '\n'.join(lines)

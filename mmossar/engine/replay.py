@@ -98,7 +98,7 @@ class Replayer:
         passes = self.passes.setdefault(signature, [])
         if idle := [each for each in passes if not each.is_busy]:
             return idle[0]
-        with _tf32_products() if isinstance(self.module, Blocks) else nullcontext():
+        with tf32_products() if isinstance(self.module, Blocks) else nullcontext():
             passes.append(CapturedPass(self.module, self.forward, x, copies))
         return passes[-1]
 
@@ -119,7 +119,7 @@ def _state(module: nn.Module) -> Iterator[Hashable]:
 
 
 @contextmanager
-def _tf32_products() -> Iterator[None]:
+def tf32_products() -> Iterator[None]:
     """Allow matrix products TF32 if convolutions have it, as they stand for the official ones."""
     matmul, cudnn = torch.backends.cuda.matmul, torch.backends.cudnn
     with ExitStack() as stack:

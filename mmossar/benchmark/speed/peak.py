@@ -13,13 +13,15 @@ from mmossar.engine.launch import get_device
 SIZES, LONG_ENOUGH = (256, 512, 1024, 2048, 4096, 8192), 0.02
 
 
-def seconds(work: Callable[[], Any]) -> float:
+def seconds(work: Callable[[], Any], calls: int = 1) -> float:
+    """The mean wall time of ``calls`` calls, until a GPU has finished them."""
     finish = torch.cuda.synchronize if get_device() == 'cuda' else lambda: None
     finish()
     start = time.perf_counter()
-    work()
+    for _ in range(calls):
+        work()
     finish()
-    return time.perf_counter() - start
+    return (time.perf_counter() - start) / calls
 
 
 def flops(work: Callable[[], Any]) -> int:

@@ -1,5 +1,6 @@
 """A third-party model, named by import path, as a speed test's baseline: the peer."""
 
+import copy
 import functools
 import importlib
 import sys
@@ -8,6 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import torch
 from mmengine import Config
 from torch import Tensor, nn
 
@@ -42,6 +44,14 @@ class Peer(nn.Module):
             if self.training and not output.requires_grad:
                 raise ValueError('its output depends on no trainable parameter')
         return output if output.ndim == 2 else output.flatten(2).mean(2)
+
+    def copy(self) -> 'Peer':
+        with _as_input_error(self.name, 'Several streams and --peer-flags need deep copies of it.'):
+            return copy.deepcopy(self)
+
+    def compiled(self) -> 'Peer':
+        """The same weights, under ``torch.compile``."""
+        return Peer(self.name, torch.compile(self.model, dynamic=False))  # type: ignore[arg-type]
 
 
 def load_peer(name: str, arguments: Mapping[str, Any]) -> Peer:

@@ -1,75 +1,39 @@
 """Time a backbone, and optionally a peer, on clips shaped like NTU60's."""
 
-import os
 import tempfile
 from collections import defaultdict
-from collections.abc import Callable
-from contextlib import ExitStack
-from functools import partial
-from itertools import accumulate
+from contextlib import ExitStack, nullcontext
 from statistics import median
 from typing import Any
 
 import numpy as np
 import torch
-from mmengine import Config
-from torch import Tensor, nn
-from torch.nn import functional as F
 from tqdm import tqdm
 
 from mmossar.benchmark.speed.peak import flops, matmul_peak, seconds
 from mmossar.benchmark.speed.peer import Peer
+from mmossar.benchmark.speed.steps import own_model, peer_model
 from mmossar.datasets.clips import Clips
+from mmossar.datasets.dataset import Dataset
 from mmossar.datasets.store import write_store
-from mmossar.engine.compiling import check_compiler, compiled
-from mmossar.engine.config import compose
+from mmossar.engine.compiling import check_compiler
+from mmossar.engine.config import compose, override
 from mmossar.engine.launch import get_device
+from mmossar.engine.recipe import QUIET
+from mmossar.engine.replay import replays, tf32_products
+from mmossar.engine.resolve import Experiment, resolve
 from mmossar.poses.clip import Clip
-from mmossar.registry import RECOGNIZERS
 from mmossar.structures import Batch
+from mmossar.utils.errors import InputError
 
 CLASSES, TWO_PERSON_CLASSES = 60, 11
-
-
-class TimedModel:
-    """A model under test. ``logits`` runs it on a transformed batch."""
-
-    amp = False  # whether training is in bfloat16
-
-    def __init__(self, model: nn.Module, logits: Callable[[Batch], Tensor]) -> None:
-        self.model, self.logits = model, logits
-        self.optimizer = torch.optim.SGD(
-            model.parameters(), lr=0.01, momentum=0.9, nesterov=True, weight_decay=4e-4
-        )
-
-    def train(self, batch: Batch, update: bool = True) -> None:
-        self.model.train()
-        with torch.autocast(get_device(), torch.bfloat16, enabled=self.amp):
-            logits = self.logits(batch)
-        F.cross_entropy(logits, batch.labels % logits.shape[1]).backward()
-        if update:
-            self.optimizer.step()
-        self.optimizer.zero_grad()
-
-    @torch.no_grad()
-    def infer(self, batch: Batch) -> None:
-        self.model.eval()
-        self.logits(batch)
-
-    def peak_bytes(self, batch: Batch) -> int:
-        """Take the first training step, and return the most memory that its tensors held."""
-        os.environ.setdefault('KINETO_LOG_LEVEL', '6')  # The profiler announces itself otherwise.
-        with torch.profiler.profile(profile_memory=True) as profile:
-            self.train(batch)
-        events = profile.profiler.kineto_results.events()  # type: ignore[union-attr]
-        changes = [
-            event.nbytes()
-            for event in sorted(events, key=lambda event: event.start_ns())
-            if event.name() == '[memory]'
-            and event.device_type().name.lower() == batch.poses.device.type
-        ]
-        weights = sum(parameter.nbytes for parameter in self.model.parameters())
-        return max(accumulate(changes, initial=weights))
+RATIOS = dict(  # a peer, one of our models, and the figure
+    train_ratio=('peer', 'ours', 'train_seconds'),
+    infer_ratio=('peer', 'ours', 'infer_seconds'),
+    memory_ratio=('peer', 'ours', 'peak_bytes'),
+    no_flags_ratio=('peer', 'ours_no_flags', 'train_seconds'),
+    same_flags_ratio=('peer_same_flags', 'ours', 'train_seconds'),
+)
 
 
 def ntu_like_clips(folder: str, clips: int) -> Clips:
@@ -78,17 +42,27 @@ def ntu_like_clips(folder: str, clips: int) -> Clips:
     people = 1 + (np.arange(clips) < round(clips * TWO_PERSON_CLASSES / CLASSES))
     lengths = rng.lognormal(np.log(80), 0.4, clips).clip(32, 300).astype(int)
     made = (
-        Clip(str(index), rng.standard_normal((*size, 25, 3), np.float32))
+        Clip(str(index), rng.standard_normal((*size, 25, 3), np.float32), index % CLASSES)
         for index, size in enumerate(zip(people, lengths))
     )
     store = write_store(folder, made, 'ntu25')
     return Clips(store, np.arange(clips), rng.integers(CLASSES, size=clips), people=2)
 
 
-def _recognizer(cfg: Config) -> Any:
-    shape = dict(layout='ntu25', channels=3, people=2, frames=64, classes=CLASSES, seed=0)
-    parts = dict(backbone=cfg.backbone, transforms=cfg.transforms, losses={}, **cfg.method)
-    return RECOGNIZERS.build(dict(type='MultiStream', **parts, **shape))
+def _experiment(folder: str, backbone: str, method: str, **flags: bool) -> Experiment:
+    """The paper's schedule, at a rate that needs no warm-up, for 60 classes and 64 frames."""
+    clips = ntu_like_clips(f'{folder}/classes', CLASSES)
+    subsets = dict(train=clips.ids)
+    data = Dataset.from_indices(clips.store, range(CLASSES), subsets, people=2, frames=64)
+    settings = dict(flags, data={}, work_dir=folder)
+    cfg = compose(settings, backbones=backbone, methods=method, schedules='sgd')
+    return resolve(override(cfg, QUIET | {'optim_wrapper.optimizer.lr': 0.01}), data)
+
+
+def _flops(network: Any, batch: Batch) -> dict[str, int]:
+    train = flops(lambda: sum(network(batch, 'loss').values()).backward())  # type: ignore[attr-defined]
+    with torch.no_grad():
+        return dict(train=train, infer=flops(lambda: network.eval()(batch)))
 
 
 def measure(
@@ -98,87 +72,94 @@ def measure(
     repeats: int,
     amp: bool = False,
     compile: bool = False,
+    cuda_graphs: bool = False,
+    method: str = 'softmax',
+    peer_flags: bool = False,
 ) -> dict[str, Any]:
-    """Time both models in turn on the same clips, ``repeats`` times after a warm-up.
+    """Time the models in turn on the same clips, ``repeats`` times after a warm-up.
 
-    ``amp`` and ``compile`` act as in training: on our training step, and on nothing else.
+    ``amp``, ``compile`` and ``cuda_graphs`` act as in training, and on our step alone.
+    ``peer_flags`` adds the peer with the first two, and our step without them.
 
     Returns:
         What ``speed.json`` holds: medians, and ratios of the peer's figure to ours.
     """
+    if peer_flags and not (peer and (amp or compile)):
+        raise InputError('--peer-flags gives --amp and --compile to --peer. Add those too.')
     check_compiler(compile)
-    torch.manual_seed(0)
-    cfg = compose(backbones=backbone, methods='softmax', schedules='sgd')
-    network = _recognizer(cfg).to(get_device())
-    models = dict(ours=TimedModel(network, lambda clips: network(clips).logits[:, 0]))
-    if peer is not None:
-        peer.to(get_device())
-        models['peer'] = TimedModel(
-            peer, lambda x: peer(x.poses.permute(0, 4, 2, 3, 1).contiguous())
-        )
-
+    flags = dict(amp=amp, compile=compile, cuda_graphs=replays(dict(cuda_graphs=cuda_graphs)))
     rounds: dict[str, list[float]] = defaultdict(list)
-    dtypes = dict(train=torch.bfloat16 if amp else torch.float32, infer=torch.float32)
-    rates = dict.fromkeys(dtypes.values(), 0.0)
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        tqdm(desc='Timing', total=(1 + repeats) * len(models), leave=False) as progress,
-        ExitStack() as stack,
-    ):
-        clips = ntu_like_clips(folder, batch)
+    precisions = dict(
+        train=(torch.bfloat16 if amp else torch.float32, flags['cuda_graphs']),
+        infer=(torch.float32, False),
+    )
+    rates = dict.fromkeys(precisions.values(), 0.0)
+    with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
+        experiment = _experiment(folder, backbone, method, **flags)
+        clips, counted = ntu_like_clips(f'{folder}/batch', batch), experiment.build_model(False)
 
         def load() -> Batch:
-            return network.data_preprocessor.train()(clips.batch())['batch']
+            return counted.data_preprocessor.train()(clips.batch())['batch']
 
-        loaded, peaks = load(), {}
-        dry_step = partial(models['ours'].train, loaded, update=False)
-        counts = dict(train=flops(dry_step), infer=flops(partial(models['ours'].infer, loaded)))
-        models['ours'].amp = amp
-        stack.enter_context(compiled(network, compile))
-        compiling = seconds(dry_step) if compile else None
-        for name, timed in models.items():
-            peaks[name] = timed.peak_bytes(loaded)
-            timed.infer(loaded)
-            progress.update()
-        for _ in range(repeats):
+        loaded, streams = load(), len(counted.streams)
+        counts = _flops(counted, loaded)
+        models = dict(ours=stack.enter_context(own_model(experiment, clips, loaded)))
+        if peer:
+            models['peer'] = peer_model([peer, *(peer.copy() for _ in range(1, streams))], loaded)
+        if peer and peer_flags:
+            cfg = override(experiment.cfg, dict(amp=False, compile=False))
+            plain = own_model(resolve(cfg, experiment.data), clips, loaded)
+            models['ours_no_flags'] = stack.enter_context(plain)
+            copies = [peer.copy() for _ in range(streams)]
+            models['peer_same_flags'] = peer_model(copies, loaded, amp, compile)
+
+        warmed = {
+            name: each.warm_up() for name, each in tqdm(models.items(), 'Warming up', leave=False)
+        }
+        for _ in tqdm(range(repeats), 'Timing', leave=False):
             rounds['load'].append(seconds(load))
-            for dtype, rate in rates.items():
-                rates[dtype] = max(rate, matmul_peak(dtype, get_device()))
+            for (dtype, tf32), rate in rates.items():
+                with tf32_products() if tf32 else nullcontext():
+                    rates[dtype, tf32] = max(rate, matmul_peak(dtype, get_device()))
             for name, timed in models.items():
-                rounds[f'{name}_train'].append(seconds(partial(timed.train, loaded)))
-                rounds[f'{name}_infer'].append(seconds(partial(timed.infer, loaded)))
-                progress.update()
+                rounds[f'{name}_train'].append(timed.train_seconds())
+                rounds[f'{name}_infer'].append(timed.infer_seconds())
 
-    figures = {
+    figures: dict[str, dict[str, Any]] = {
         name: dict(
             train_seconds=median(rounds[f'{name}_train']),
             infer_seconds=median(rounds[f'{name}_infer']),
-            peak_bytes=peaks[name],
+            compile_seconds=warmed[name][0],
+            peak_bytes=warmed[name][1],
             parameters=sum(parameter.numel() for parameter in timed.model.parameters()),
         )
         for name, timed in models.items()
     }
-    ours, theirs, loading = figures['ours'], figures.get('peer'), median(rounds['load'])
-    ratios = dict(
-        train_ratio='train_seconds', infer_ratio='infer_seconds', memory_ratio='peak_bytes'
-    )
-    for work, dtype in dtypes.items():
-        ours[f'{work}_flops'], ours[f'{work}_peak_flops'] = counts[work], rates[dtype]
-        ours[f'{work}_peak_share'] = counts[work] / ours[f'{work}_seconds'] / rates[dtype]
+    ours, loading = figures['ours'], median(rounds['load'])
+    for work, precision in precisions.items():
+        ours[f'{work}_flops'], ours[f'{work}_peak_flops'] = counts[work], rates[precision]
+        ours[f'{work}_peak_share'] = counts[work] / ours[f'{work}_seconds'] / rates[precision]
+    if peer:
+        figures['peer']['name'] = peer.name
+    ratios = {
+        ratio: figures[theirs][key] / figures[own][key] if {theirs, own} <= {*figures} else None
+        for ratio, (theirs, own, key) in RATIOS.items()
+    }
     return dict(
         backbone=backbone,
-        amp=amp,
-        compile=compile,
-        compile_seconds=compiling,
-        **{ratio: theirs[key] / ours[key] if theirs else None for ratio, key in ratios.items()},
-        ours=ours,
-        peer=dict(theirs, name=peer.name) if theirs and peer else None,
+        method=method,
+        streams=streams,
+        **flags,
+        compile_seconds=ours['compile_seconds'],
+        **ratios,
+        **dict(peer=None) | figures,
         load_seconds=loading,
-        load_share=loading / (loading + ours['train_seconds']),
+        load_share=loading / ours['train_seconds'],
         batch=batch,
         two_person_clips=int(loaded.present[:, 1].sum()),
         threads=torch.get_num_threads(),
         device=get_device(),
+        gpu=torch.cuda.get_device_name() if get_device() == 'cuda' else None,
         torch=torch.__version__,
         rounds=dict(rounds),
     )
