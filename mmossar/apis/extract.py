@@ -1,6 +1,7 @@
 """Run a backbone over listed videos once, and keep its features as a clip store."""
 
 import hashlib
+import itertools
 import json
 import sys
 from collections import defaultdict
@@ -65,13 +66,14 @@ def extract(
     def pieces(journal: Journal) -> Iterator[tuple[int, Clip]]:
         left = list(listings)[journal.done :]
         shown = tqdm(left, 'Extracting', unit=' videos', delay=1, mininterval=5, leave=False)
-        for piece, (video, frames) in enumerate(zip(shown, _prefetch(read, left)), journal.done):
+        results = _encoded(encoder, _prefetch(read, left))
+        for piece, (video, result) in enumerate(zip(shown, results), journal.done):
             name, features, fault = videos.names[video], np.zeros(0), None
-            if isinstance(frames, InputError):
-                shown.write(f'Left out: {frames}', sys.stderr)
-                fault = str(frames).removeprefix(str(videos.rows[video].segment.path)).strip()
+            if isinstance(result, InputError):
+                shown.write(f'Left out: {result}', sys.stderr)
+                fault = str(result).removeprefix(str(videos.rows[video].segment.path)).strip()
             else:
-                features = kept[name].copy() if frames is None else encoder(frames)
+                features = kept[name].copy() if result is None else result
             for (label, subject), subsets in listings[video].items():
                 yield piece, Features(name, features, label, subject, None, (*subsets,), skip=fault)
             journal.reach(piece + 1)
@@ -106,6 +108,14 @@ def _kept(out: Path, hashes: Mapping[str, str]) -> dict[str, np.ndarray]:
         return {}
     made = set((store.origin or '').split())
     return {name: store[i] for i, name in enumerate(store.names) if hashes.get(name) in made}
+
+
+def _encoded(encoder: Encoder, results: Iterator[Any]) -> Iterator[Any]:
+    """Replace each video's frames by its features, a batch at a time. Pass on any other result."""
+    while batch := list(itertools.islice(results, encoder.videos_at_once)):
+        videos = [each for each in batch if isinstance(each, np.ndarray)]
+        features = iter(encoder(videos) if videos else ())
+        yield from (next(features) if isinstance(each, np.ndarray) else each for each in batch)
 
 
 def _prefetch(read: Callable[[int], Any], videos: Sequence[int], count: int = 8) -> Iterator[Any]:

@@ -5,6 +5,7 @@ import re
 import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import TypeVar
 
 import torch
@@ -17,11 +18,22 @@ RANK_VARIABLES = dict(pytorch='RANK', slurm='SLURM_PROCID')
 LOST = r'gloo.transport|connection (closed|reset) by peer|remote process exited'
 
 Value = TypeVar('Value')
+_may_use_gpu = ContextVar('may_use_gpu', default=True)
 
 
 def get_device() -> str:
     """CUDA or the CPU. Apple's MPS lacks the float64 that resizing and several scorers use."""
-    return 'cuda' if torch.cuda.is_available() else 'cpu'
+    return 'cuda' if _may_use_gpu.get() and torch.cuda.is_available() else 'cpu'
+
+
+@contextmanager
+def on_the_cpu() -> Iterator[None]:
+    """Leave any GPU unused."""
+    token = _may_use_gpu.set(False)
+    try:
+        yield
+    finally:
+        _may_use_gpu.reset(token)
 
 
 def check_gpus(ranks: int) -> None:

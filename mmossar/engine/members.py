@@ -6,7 +6,7 @@ import os
 import random
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -21,6 +21,8 @@ from mmengine.visualization import Visualizer
 from mmossar.engine.checkpoint import Checkpoint
 from mmossar.engine.checks import has_custom_parts
 from mmossar.engine.config import override
+from mmossar.engine.device_choice import is_gpu_faster
+from mmossar.engine.launch import on_the_cpu
 from mmossar.engine.resolve import Experiment
 from mmossar.engine.training import run, set_up
 from mmossar.utils.processes import exit_with_parent
@@ -38,20 +40,22 @@ def seeded(cfg: Config, seed: int, members: int) -> list[Config]:
 def train_members(
     experiments: Sequence[Experiment], verbose: bool, meanwhile: Meanwhile = None
 ) -> list[Checkpoint]:
-    """Train each in a temporary work folder, several at once where there are cores to spare.
+    """Train each in a temporary work folder, on a GPU or several at once on the CPU's cores.
 
     ``meanwhile`` gets the first member once this process has trained its own, while others work.
     """
     with tempfile.TemporaryDirectory(prefix='mmossar-') as folder, _restore_global_state():
         experiments = [_with(e, dict(work_dir=f'{folder}/{n}')) for n, e in enumerate(experiments)]
-        set_up(experiments[0], resume=False, ranks=1)
         serial = (
-            torch.cuda.is_available()
-            or multiprocessing.current_process().daemon
+            multiprocessing.current_process().daemon
             or has_custom_parts(experiments[0].cfg)  # Another process may not know them.
         )
         processes = 1 if serial else min(_cores(), len(experiments))
-        return list(map(Checkpoint.load, _train_all(experiments, processes, verbose, meanwhile)))
+        on_gpu = is_gpu_faster(experiments[0], processes)
+        with nullcontext() if on_gpu else on_the_cpu():
+            set_up(experiments[0], resume=False, ranks=1)
+            paths = _train_all(experiments, 1 if on_gpu else processes, verbose, meanwhile)
+        return list(map(Checkpoint.load, paths))
 
 
 def _cores() -> int:
@@ -71,7 +75,10 @@ def _train_all(
     with ExitStack() as stack:
         if theirs := [n for n in range(len(experiments)) if n not in ours]:
             pool = ProcessPoolExecutor(
-                processes - 1, initializer=exit_with_parent, initargs=(os.getpid(),)
+                processes - 1,
+                initializer=exit_with_parent,
+                initargs=(os.getpid(),),
+                env=dict(CUDA_VISIBLE_DEVICES=''),
             )
             stack.callback(pool.shutdown, kill_workers=True)
             pending = {n: pool.submit(_train, experiments[n], threads) for n in theirs}
