@@ -156,3 +156,12 @@ def test_names_stay_text_in_every_figure(name):
     }
     for figure, times in figures.items():
         assert words(figure).count(name.replace('\a', ' ')) == times
+
+
+@pytest.mark.parametrize('values', [[40, 99.5, 71], [100, 100, 100], [99.5, 99.9, 100], [0, 0, 97]])
+def test_a_radars_rings_enclose_per_cents_and_stop_at_100(values):
+    (axes,) = visualization.radars(dict(panel=dict(mine=values)), list('abc')).axes
+
+    (scale,) = (text.get_text().split() for text in axes.texts if 'rings' in text.get_text())
+    low, high = float(scale[2]), float(scale[4])
+    assert 0 <= low <= min(values) and max(values) <= high <= 100 and low < high

@@ -1,6 +1,7 @@
 import base64
 import csv
 import html
+import itertools
 import json
 import re
 import shutil
@@ -17,18 +18,22 @@ from hypothesis import strategies as st
 from scipy import stats
 from sklearn.metrics import roc_auc_score
 
-from mmossar.benchmark.report import figures, tables, write_report
+from mmossar.benchmark.report import figures, sweeps, tables, write_report
 from mmossar.benchmark.report.markup import latex, markdown, markdown_text, tex_text
 from mmossar.benchmark.report.measures import confusions
 from mmossar.benchmark.report.page import page
 from mmossar.benchmark.report.published import published
 from mmossar.benchmark.report.sheets import cells_csv, summary_csv
 from mmossar.benchmark.report.studies import measure_grid
-from mmossar.benchmark.results import OWN, Cell, Embeddings, Keys, Result, Results
+from mmossar.benchmark.report.wide import wide
+from mmossar.benchmark.results import OWN, Cell, Embeddings, Keys, Result, Results, Sweep, Trial
 from mmossar.cli import main
+from mmossar.engine.config import compose
 from mmossar.evaluation import register_metric
+from mmossar.evaluation.catalogue import find_metric
 from mmossar.registry import METRICS, SCORERS
 from mmossar.utils.errors import InputError
+from mmossar.utils.files import write_json
 
 FIRST = Cell('main', 'ntu60', 'cs', '1', 'standard', 'ctrgcn', 'softmax', OWN, 1)
 ACTIONS = np.arange(60) % 5
@@ -208,6 +213,105 @@ def test_a_published_figure_is_marked_unless_its_splits_were_measured(grid_of, s
     assert shown(grid_of(cells(splits=splits)))['softmax']['O-AUROC, published'].mark == mark
 
 
+def record_configs(results, options):
+    for cell, own in results.index().items():
+        parts = dict(datasets=cell.dataset, backbones=cell.backbone, methods=cell.method)
+        cfg = compose(options(cell), **parts, schedules='sgd')
+        write_json(results.work_dir(own) / 'config.json', cfg.to_dict())
+
+
+def test_a_setup_that_is_not_the_published_one_or_the_baselines_is_shown(tmp_path):
+    results = fill(
+        tmp_path, cells(['softmax', 'rpl'], '2') + cells(['crossmax'], '2', study='brief')
+    )
+    same = {'data.split': 2, 'data.store': '/elsewhere', 'randomness.seed': 7, 'log_level': 'ERROR'}
+    record_configs(
+        results, lambda c: same | {'train_cfg.max_epochs': 2 if c.study == 'brief' else 100}
+    )
+
+    grid = measure_grid(results, None)
+
+    columns = 'O-AUROC, published', 'O-AUROC against baseline'
+    assert [shown(grid)['rpl'][name].mark for name in columns] == ['‡', '']
+    assert [shown(grid, 'brief')['crossmax'][name].mark for name in columns] == ['‡§', '§']
+    for other in 'the baseline', 'the published setup':
+        note = f'CrossMax against {other}: train_cfg.max_epochs is 2 (against 100).'
+        assert note in markdown(grid) and tex_text(note) in latex(grid)
+    assert 'max_epochs is 2' in summary(grid, study='brief')[0]['unlike_published']
+
+
+@pytest.mark.parametrize(('points', 'unlike'), [([0.1, 0.2], False), ([0.1, 0.2, 0.3], True)])
+def test_equal_sweeps_are_one_setup_whatever_they_chose(points, unlike, tmp_path):
+    asked, key = cells(splits='1'), 'optim_wrapper.optimizer.lr'
+    results, entries = fill(tmp_path, asked), {}
+    for sign, cell, rates in zip((1, -1), asked, ([0.1, 0.2], points)):
+        trials = {
+            json.dumps({key: rate}): Trial(Keys('a', f'{cell.method}{i}'), keys(cell))
+            for i, rate in enumerate(rates)
+        }
+        entries[cell] = Sweep(find_metric('fpr95'), trials)
+        for rate, trial in zip(rates, trials.values()):
+            write_json(results.validation_file(trial.validation), sign * rate)
+    results.update_index(entries)
+    record_configs(results, lambda cell: {key: 0.1 if cell.method == 'softmax' else points[-1]})
+
+    grid = measure_grid(results, None)
+
+    assert shown(grid)['crossmax']['O-AUROC against baseline'].mark == '§' * unlike
+    chosen = [row[1].text for row in sweeps.choices(grid, grid.studies['main'][0]).rows]
+    assert chosen == ['lr=0.1 (1)', f'lr={points[-1]} (1)']
+
+
+def test_the_best_varied_point_is_an_oracle_and_is_not_ranked(grid_of):
+    points = [json.dumps({'a.weight': a, 'b.weight': b}) for a in (1, 2) for b in (3, 4)]
+    varied = {point: cells(['crossmax'], '12', point=point) for point in points}
+    grid = grid_of([*cells(['softmax', 'rpl'], '12'), *(c for own in varied.values() for c in own)])
+
+    (comparison,), means = (
+        grid.studies['main'],
+        [np.mean([*map(auroc, c)]) for c in varied.values()],
+    )
+    bold = [name for name, row in shown(grid).items() if row['O-AUROC'].style == 'best']
+    assert bold in (['softmax'], ['rpl'])
+    ((name, point, *_),) = sweeps.oracle(comparison, grid.metrics).rows
+    a, b = json.loads(points[np.argmax(means)]).values()
+    assert (name.text, point.text) == ('CrossMax (oracle)', f'a.weight={a}, b.weight={b}')
+    curve = sweeps.tested_curves(comparison, grid.metrics[0])['a.weight']['b.weight=4']
+    assert curve == pytest.approx({'1': means[1], '2': means[3]})
+
+
+def test_the_wide_table_has_data_sets_then_metrics_then_protocols(grid_of):
+    settings = itertools.product(['ctrgcn', 'hdgcn'], ['ntu60', 'smarthome'], ['cs', 'cv'])
+    asked = [cells(splits='12', backbone=b, dataset=d, protocol=p) for b, d, p in settings]
+
+    lines = wide(grid_of([cell for own in asked for cell in own])).splitlines()
+
+    rows = [
+        re.sub(r'\\multicolumn{.}{.}|\\\w*|[{}]', '', x).split('&')
+        for x in lines
+        if x.endswith('\\')
+    ]
+    rows = [[text.strip() for text in row] for row in rows]
+    assert rows[:3] == [
+        ['', 'NTU60', 'Toyota Smarthome'],
+        ['', *['O-AUROC', 'O-AUPR', 'C-ACC'] * 2],
+        ['Method', *['CS', 'CV'] * 6],
+    ]
+    names = [row[0].partition(',')[0] for row in rows[3:]]
+    assert names == ['CTR-GCN', 'SoftMax', 'CrossMax', 'HD-GCN', 'SoftMax', 'CrossMax']
+    assert rows[-1][8] == f'{np.mean([*map(auroc, asked[-1][2:])]):.2f}'
+
+
+def test_a_part_of_a_run_is_whole_on_its_own_splits(tmp_path):
+    results = fill(tmp_path, cells(), missing=cells(splits='345'))
+
+    grid = measure_grid(results, None, ['C-ACC', 'oscr'], dict(split=['1', '2']))
+
+    assert [each.name for each in grid.headline] == ['acc', 'oscr'] and '†' not in markdown(grid)
+    with pytest.raises(InputError, match='no metric hos'):
+        measure_grid(results, None, ['hos'])
+
+
 def test_published_figures_name_shipped_fragments():
     fragments = Path(__file__).parents[1] / 'configs' / '_base_'
     for dataset, _, condition, backbone, _, method in published():
@@ -366,6 +470,13 @@ def test_the_page_holds_every_kind_of_figure_and_links_to_nothing_outside(report
     assert any(f'>{html.escape(AWKWARD)}<' in each for each in drawings)
 
 
+def test_each_figure_is_a_pdf_with_no_type_3_font(report):
+    drawings = [path.read_bytes() for path in (report / 'figures').iterdir()]
+
+    assert len(drawings) == (report / 'report.html').read_text(encoding='utf-8').count('<img')
+    assert all(each.startswith(b'%PDF') and b'/Type3' not in each for each in drawings)
+
+
 def test_no_field_of_a_sheet_is_a_formula(report):
     fields = set()
     for name in ('cells', 'summary', 'confusions'):
@@ -392,7 +503,7 @@ def test_latex_compiles_the_tables(report, tmp_path):
     if not shutil.which('pdflatex'):
         pytest.skip('pdflatex is not on PATH')
     # pdfLaTeX has no Chinese font.
-    body = (report / 'tables.tex').read_text(encoding='utf-8').replace('挥手', 'wave')
+    body = ''.join(tex.read_text('utf-8') for tex in report.glob('*.tex')).replace('挥手', 'wave')
     head = r'\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}'
     (tmp_path / 'paper.tex').write_text(f'{head}\n{body}\\end{{document}}', encoding='utf-8')
 

@@ -158,7 +158,7 @@ def test_far_unknowns_in_another_layout_are_reported_apart(motions, tmp_path):
     same = (near.labels < 0) & (near.actions != near.names.index(dropped))
     assert far.scores[far.labels < 0] == pytest.approx(near.scores[same], abs=1e-3)
     comparisons = measure_grid(results, None).studies['main']
-    assert [each.facts['Unknowns'] for each in comparisons] == ['near', 'far (other)']
+    assert [each.facts['Unknowns'] for each in comparisons] == ['near', 'far: other']
 
 
 @pytest.mark.parametrize(

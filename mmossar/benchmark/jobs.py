@@ -63,11 +63,12 @@ class Job:
         cell = self.cells[0]
         methods = '+'.join(dict.fromkeys(each.method for each in self.cells))
         stage = 'validation' if all(each.metric for each in self.scorings.values()) else ''
+        varied = cell.point if all(each.point == cell.point for each in self.cells) else ''
         words = (
             f'{cell.dataset} {cell.protocol} split {cell.split} {cell.condition} '
             f'{cell.backbone} {methods} seed {cell.seed}'
         )
-        return ' '.join(filter(None, [words, cell.point, stage, self.point]))
+        return ' '.join(filter(None, [words, varied, stage, self.point]))
 
     @property
     def log(self) -> Path:

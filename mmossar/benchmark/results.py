@@ -116,7 +116,7 @@ class Sweep:
         """The best point once all have run, and of equal ones the first."""
         if validated.keys() != self.trials.keys():
             return None
-        merits = {p: self.metric.sign * x for p, x in validated.items() if x is not None}
+        merits = {p: round(self.metric.sign * x, 9) for p, x in validated.items() if x is not None}
         return max(merits, key=merits.__getitem__, default=None)
 
 

@@ -115,6 +115,7 @@ def tex_float(caption: str, columns: str, lines: Sequence[str], kind: str = 'tab
             rf'\begin{{{kind}}}',
             r'\centering',
             rf'\caption{{{tex_text(caption)}}}',
+            r'\smallskip',
             r'\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%',
             rf'\begin{{tabular}}{{{columns}}}',
             r'\toprule',

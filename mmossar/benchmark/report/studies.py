@@ -173,7 +173,7 @@ class Comparison:
     @property
     def title(self) -> str:
         *setting, splits, unknowns = self.facts.values()
-        far = [f'unknowns {unknowns}'] * bool(self.setting.far)
+        far = [unknowns] * bool(self.setting.far)
         return ' · '.join([*setting, f'splits {splits}', *far])
 
     @property
@@ -182,7 +182,7 @@ class Comparison:
         headings = 'Data set', 'Protocol', 'Condition', 'Backbone', 'Splits', 'Unknowns'
         *names, family, far = self.setting
         title = self.rows[0].titles
-        unknowns = f'far ({title(far)})' if far else 'near'
+        unknowns = f'far: {title(far)}' if far else 'near'
         return dict(
             zip(headings, (*map(title, names), splits_label(self.splits, family), unknowns))
         )

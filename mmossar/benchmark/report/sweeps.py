@@ -15,7 +15,7 @@ Curves = dict[str, dict[str, dict[str, float]]]  # By panel, then by line, then 
 def choices(grid: Grid, comparison: Comparison) -> Table | None:
     """What each row's sweep chose, and how often."""
     rows = []
-    for row in comparison.rows:
+    for row in () if comparison.setting.far else comparison.rows:  # Those of near ones are equal.
         if found := [grid.sweeps[cell] for cell in row.cells if cell in grid.sweeps]:
             counts = Counter(each.choice for each in found if each.choice is not None)
             chosen = [
@@ -49,11 +49,13 @@ def oracle(comparison: Comparison, metrics: Sequence[Metric]) -> Table | None:
 def tested_curves(comparison: Comparison, metric: Metric) -> Curves:
     """A panel for each varied key, with a line for each method and each value of the other keys."""
     curves: Curves = {}
-    for title, points in _varied(comparison).items():
+    varied = _varied(comparison)
+    for title, points in varied.items():
         for row in points:
             point = row.cells[0].point
             for key, value in values_at(point).items():
-                line = ' '.join(filter(None, [title, row.titles.point(point, without=key)]))
+                others = row.titles.point(point, without=key)
+                line = others if others and len(varied) == 1 else f'{title} {others}'.strip()
                 curves.setdefault(row.titles.key(key), {}).setdefault(line, {})[value] = (
                     comparison.mean(row, metric)
                 )

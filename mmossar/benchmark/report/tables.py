@@ -88,8 +88,8 @@ def means(comparisons: Sequence[Comparison], metrics: Sequence[Metric]) -> Table
         'the best in bold.',
         *filter(None, [*tuning(comparisons), _baselines(comparisons)]),
     ]
-    remarks = _unlike(comparisons, 'the baseline', Comparison.unlike_baseline)
-    remarks += _unlike(comparisons, 'the published setup', lambda _, row: row.unlike_published)
+    remarks = unlike(comparisons, 'the baseline', Comparison.unlike_baseline)
+    remarks += unlike(comparisons, 'the published setup', lambda _, row: row.unlike_published)
     return Table(' '.join(caption), header, rows, len(settings[0]) + 1 + ruled, remarks)
 
 
@@ -113,7 +113,7 @@ def intervals(comparison: Comparison, metrics: Sequence[Metric]) -> Table | None
     ]
     if comparison.baseline is None or not rows:
         return None
-    remarks = _unlike([comparison], 'the baseline', Comparison.unlike_baseline)
+    remarks = unlike([comparison], 'the baseline', Comparison.unlike_baseline)
     return Table(_baselines([comparison]), ['Method', *map(heading, metrics)], rows, 1, remarks)
 
 
@@ -177,7 +177,7 @@ def _baselines(comparisons: Sequence[Comparison]) -> str:
     )
 
 
-def _unlike(
+def unlike(
     comparisons: Sequence[Comparison], other: str, differ: Callable[[Comparison, Row], list[str]]
 ) -> list[str]:
     """A sentence for each set of differences, which names the rows that have them."""
@@ -198,10 +198,7 @@ def _unlike(
 def _cost(row: Row) -> list[Entry]:
     if row.cost is None:
         return [Entry(NOTHING, 'quiet')] * 2
-    return [
-        Entry(f'{count / unit:.{2 if count >= unit else 3}f}')
-        for count, unit in zip(row.cost, (1e6, 1e9))
-    ]
+    return [Entry(f'{count / unit:.3g}') for count, unit in zip(row.cost, (1e6, 1e9))]
 
 
 def mean_entry(

@@ -12,11 +12,11 @@ from mmossar.evaluation.catalogue import Metric
 
 def wide(grid: Grid) -> str:
     """A table for each study, to ``\\input``."""
-    found = (_table(comparisons, grid.headline) for comparisons in grid.studies.values())
+    found = (_table(study, own, grid.headline) for study, own in grid.studies.items())
     return '\n\n'.join([PREAMBLE, *found]) + '\n'
 
 
-def _table(comparisons: Sequence[Comparison], metrics: Sequence[Metric]) -> str:
+def _table(study: str, comparisons: Sequence[Comparison], metrics: Sequence[Metric]) -> str:
     """Columns are data sets, then metrics, then protocols. Rows are methods, in blocks."""
     protocols = {
         dataset: list(dict.fromkeys(each.facts['Protocol'] for each in related))
@@ -41,12 +41,11 @@ def _table(comparisons: Sequence[Comparison], metrics: Sequence[Metric]) -> str:
             entries.append(line)
             lines.append(' & '.join(map(tex_entry, line)) + r' \\')
 
-    facts = [f'{d}: {p[0]}.' for d, p in protocols.items() if len(p) == 1]
+    remarks = tables.unlike(comparisons, 'the baseline', Comparison.unlike_baseline)
     caption = [
-        f'In per cent: the mean over the {tables.over(comparisons)}s, the best in bold.',
-        *(['Protocols.', *facts] if facts and len(facts) == len(protocols) else []),
+        f'{study}: the mean over {tables.over(comparisons)}s in per cent, the best in bold.',
         *tables.tuning(comparisons),
-        *Table('', [], entries).notes,
+        *Table('', [], entries, remarks=remarks).notes,
     ]
     alignment = 'l' * len(labels) + 'c' * len(columns)
     return tex_float(' '.join(caption), alignment, lines, 'table*')
@@ -56,11 +55,15 @@ def _header(
     labels: Sequence[str], protocols: dict[str, list[str]], metrics: Sequence[Metric]
 ) -> list[str]:
     """Each level of headings, with a rule under each heading that spans those below it."""
+    several = any(len(own) > 1 for own in protocols.values())
+    titles = (
+        d if several or own == [STANDARD] else f'{d} ({own[0]})' for d, own in protocols.items()
+    )
     levels = [
-        [(dataset, len(metrics) * len(own)) for dataset, own in protocols.items()],
+        [(title, len(metrics) * len(own)) for title, own in zip(titles, protocols.values())],
         [(tables.heading(metric), len(own)) for own in protocols.values() for metric in metrics],
     ]
-    if any(len(own) > 1 for own in protocols.values()):
+    if several:
         levels.append([(name, 1) for own in protocols.values() for _ in metrics for name in own])
     lines = []
     for level in levels:
@@ -82,11 +85,12 @@ def _block(comparison: Comparison) -> str:
     facts, setting = comparison.facts, comparison.setting
     words = [facts['Backbone'], f'splits {facts["Splits"]}']
     words += [facts['Condition']] * (setting.condition != STANDARD)
-    return ', '.join(words + [f'unknowns {facts["Unknowns"]}'] * bool(setting.far))
+    return ', '.join(words + [facts['Unknowns']] * bool(setting.far))
 
 
 def _mean(comparison: Comparison | None, name: str, metric: Metric) -> Entry:
     for row in comparison.rows if comparison else ():
         if comparison and row.name == name:
-            return tables.mean_entry(comparison, row, metric, show_sd=False, digits=2)
+            found = tables.mean_entry(comparison, row, metric, show_sd=False, digits=2)
+            return found._replace(mark=found.mark + '§' * bool(comparison.unlike_baseline(row)))
     return Entry(tables.NOTHING)
