@@ -287,7 +287,7 @@ def test_the_wide_table_has_data_sets_then_metrics_then_protocols(grid_of):
     lines = wide(grid_of([cell for own in asked for cell in own])).splitlines()
 
     rows = [
-        re.sub(r'\\multicolumn{.}{.}|\\\w*|[{}]', '', x).split('&')
+        re.sub(r'\\multicolumn{\d+}{.}|\\\w*|[{}]', '', x).split('&')
         for x in lines
         if x.endswith('\\')
     ]

@@ -18,7 +18,7 @@ from mmossar.utils.errors import InputError
 from mmossar.utils.files import DiskFull, naming_a_full_disk
 from mmossar.utils.processes import exit_with_parent
 
-PRELOAD = ['mmossar.benchmark.workers', 'torch._dynamo']
+PRELOAD = ['mmossar.benchmark.preload']
 POLL = 5  # seconds between polls of the jobs' files
 LOOKS = 12  # polls for each call of squeue
 

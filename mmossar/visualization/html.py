@@ -15,7 +15,6 @@ from mmossar import __version__
 
 # Text stays text, for the browser's fonts. The salt makes one input give one page, byte for byte.
 STYLE = {'svg.fonttype': 'none', 'svg.hashsalt': 'mmossar'}
-STYLE_PDF = {'pdf.fonttype': 42}  # Publishers refuse Matplotlib's default, Type 3 fonts.
 
 
 def render(template: Path, **values: Any) -> str:
@@ -36,7 +35,7 @@ def render(template: Path, **values: Any) -> str:
 def pdf(figure: Figure) -> bytes:
     """A figure as a PDF, the same for one input."""
     file = io.BytesIO()
-    with matplotlib.rc_context(STYLE_PDF):
+    with matplotlib.rc_context({'pdf.fonttype': 42}):  # Publishers refuse Type 3 fonts.
         figure.savefig(file, format='pdf', dpi=300, metadata=dict(CreationDate=None))
     return file.getvalue()
 
