@@ -5,6 +5,8 @@ import torch.nn.functional as F
 from method_vectors import load_vectors
 from torch.testing import assert_close
 
+from mmossar.engine.config import fragment
+from mmossar.models.heads.reciprocal import RPLHead
 from mmossar.models.recognizers.mining import disagreement, mine, whiten
 from mmossar.registry import HEADS, RECOGNIZERS
 from mmossar.structures import Batch, Epoch, Outputs
@@ -153,8 +155,38 @@ def test_the_evidential_loss_matches_the_reference(shared, row):
     assert_close(found, (edl + euc, kl, vectors['dear.grad'][row]), atol=1e-6, rtol=0)
 
 
-def test_the_stored_dropout_passes_estimate_the_ones_in_training():
-    head, features = build('DropoutHead', passes=4000), 4 * torch.randn(1, WIDTH)
+def test_the_evidential_loss_follows_cross_entropy_which_revives_a_dead_class():
+    head = build('EvidentialHead', classes=2, pretrain=0.1)
+    for index, total, gradient in [(0, 8, -1), (1, 8, 0), (2, 30, -1), (3, 30, 0), (0, 1, 0)]:
+        head.start_epoch(Epoch(index, total, None, None))
+        logits = torch.tensor([[-12.0, 3.0]], requires_grad=True)
+        head.loss(logits, None, torch.tensor([0])).backward()
+        assert float(logits.grad[0, 0]) == pytest.approx(gradient, abs=1e-5)
+
+
+@pytest.mark.parametrize('method', ['rpl', 'arpl', 'dear', 'mcdv', 'pmal', 'logitnorm'])
+def test_a_baseline_starts_with_weights_as_large_as_softmax_s(method):
+    def effective(name):
+        torch.manual_seed(0)
+        head = HEADS.build(fragment('methods', name).method.head, width=256, classes=40).eval()
+        scale = head.temperature if isinstance(head, RPLHead) else 1
+        logits = (head(torch.eye(256)) - head(torch.zeros(1, 256))) / scale
+        return (logits - logits.mean(1, keepdim=True)).std()
+
+    assert_close(effective(method), effective('softmax'), rtol=0.03, atol=0)
+
+
+def test_logitnorm_trains_on_logits_of_constant_length():
+    head, logits = build('LogitNormHead', classes=2, temperature=0.1), torch.tensor([[3.0, 4.0]])
+    for scale in 1, 50:  # Either way they become (6, 8).
+        loss = head.loss(scale * logits, None, torch.tensor([0]))
+        assert float(loss) == pytest.approx(np.log(1 + np.e**2))
+
+
+@pytest.mark.parametrize('hidden', [True, False])
+def test_the_stored_dropout_passes_estimate_the_ones_in_training(hidden):
+    head = build('DropoutHead', passes=4000, hidden=hidden)
+    features = (4 if hidden else 0.3) * torch.randn(1, WIDTH)
     passes = head(features.expand(4000, -1)).softmax(1)
     mean, variance = head.eval().dropout(features, None)[0]
     assert_close(mean, passes.mean(0), rtol=0.1, atol=0)
@@ -232,6 +264,8 @@ def test_the_twin_trains_until_mining_and_prototypes_follow_the_network(epochs):
     [
         ('LinearHead', 'smoothing', 2),
         ('ARPLHead', 'temperature', 0),
+        ('RPLHead', 'std', 'large'),
+        ('LogitNormHead', 'temperature', 0),
         ('DropoutHead', 'rate', 0),
         ('DropoutHead', 'rate', 1),
         ('PrototypeHead', 'per_class', 0),

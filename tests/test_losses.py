@@ -8,7 +8,7 @@ from torch.testing import assert_close
 from mmossar.models.heads import Head
 from mmossar.models.losses.evidential import hsic
 from mmossar.models.losses.mmd import CrossMMD, squared_distances
-from mmossar.registry import LOSSES
+from mmossar.registry import HEADS, LOSSES
 from mmossar.structures import Outputs
 from mmossar.utils.errors import InputError
 
@@ -18,6 +18,8 @@ WIDTH, CLASSES = 8, 4
 
 def loss_and_gradients(name, maps):
     loss = LOSSES.build(dict(type=name), width=WIDTH, classes=CLASSES)
+    for own in getattr(loss, 'sets', ()):
+        own.clips.zero_(), own.prototypes.normal_()
     features = maps.requires_grad_().mean((3, 4))
     extras = {
         extra: torch.stack([getattr(Head(), extra)(None, grid) for grid in maps.unbind(1)], 1)
@@ -110,3 +112,29 @@ def test_hsic_matches_the_reference(shared):
     value.backward()
     expected = vectors['hsic.value'], vectors['hsic.grad_a']
     assert_close((value, first.grad), expected, atol=1e-6, rtol=0)
+
+
+@pytest.mark.parametrize('name', ['RPL', 'ARPL'])
+def test_a_reciprocal_loss_is_that_of_its_head_with_points_for_each_stream(name):
+    sizes, labels = dict(width=WIDTH, classes=CLASSES), torch.arange(6) % CLASSES
+    loss = LOSSES.build(
+        dict(type=name, weight=0.5, penalty=0.3, temperature=2), stream_count=2, **sizes
+    )
+    head = HEADS.build(dict(type=f'{name}Head', weight=0.3, temperature=2), **sizes)
+    features, expected = torch.randn(6, 2, WIDTH), 0
+    for own, stream in zip(loss.heads, features.unbind(1), strict=True):
+        head.load_state_dict(own.state_dict())
+        expected += 0.5 * head.loss(head(stream), stream, labels)
+
+    assert_close(loss(Outputs(None, features), labels), expected)
+
+
+def test_the_pmal_loss_is_the_hinge_on_each_stream_s_prototypes():
+    loss = LOSSES.build(dict(type='PMAL', weight=2), width=2, classes=2, stream_count=2)
+    outputs, labels = Outputs(None, torch.tensor([[[3.0, 4.0]] * 2])), torch.tensor([0])
+    assert loss(outputs, labels) == 0
+
+    for own, prototypes in zip(loss.sets, (torch.eye(2), 1 - torch.eye(2))):
+        own.clips[:, 0], own.prototypes[:, 0] = 1, prototypes
+    # The distances are (0.4, 0.2) in one stream, and (0.2, 0.4) in the other.
+    assert float(loss(outputs, labels)) == pytest.approx(2 * (0.7 + 0.3))

@@ -210,6 +210,8 @@ def test_one_known_class_is_refused():
         ('KNN', 'k', 2.5),
         ('Energy', 'temperature', 0),
         ('GEN', 'gamma', math.nan),
+        ('ReAct', 'percentile', 100),
+        ('ASH', 'variant', 'r'),
     ],
 )
 def test_a_wrong_setting_is_named(name, setting, value):
@@ -394,7 +396,7 @@ def test_the_weibull_fit_equals_scipy_s_whatever_the_padding():
 
 def test_openmax_gives_the_unknown_class_a_share_of_the_top_logits():
     train = 9 * F.one_hot(cycle(120)) + torch.randn(120, CLASSES)
-    scorer = fitted('OpenMax', from_logits(train), cycle(120))
+    scorer = fitted('OpenMax', from_logits(train), cycle(120), shared=False)
     rows = train[cycle(120) == 0].double()
     tail = (rows - rows.mean(0)).norm(dim=1).topk(20).values + 1e4
     clip = torch.tensor([9.5, 1.5, -0.5, -1.0])
@@ -405,6 +407,44 @@ def test_openmax_gives_the_unknown_class_a_share_of_the_top_logits():
 
     assert 0.1 < cdf < 0.9
     assert_close(scorer(from_logits(clip[None]))[1][0], (clip - taken).logsumexp(0) - taken.sum())
+
+
+@pytest.mark.parametrize('clips, tail', [(64, 3), (400, 8), (800, None)])
+def test_openmax_s_small_classes_share_the_tail_of_all_distances(clips, tail):
+    train = 20 * F.one_hot(cycle(clips)) + torch.randn(clips, CLASSES)
+    by_class = train.view(-1, CLASSES, CLASSES)
+    distances = (by_class - by_class.mean(0)).norm(dim=2)
+    starts = distances.flatten().topk(tail) if tail else distances.topk(20, 0)
+
+    weibulls = fitted('OpenMax', from_logits(train), cycle(clips)).weibulls
+
+    assert_close(weibulls[:, 0], starts.values[-1].expand(CLASSES))
+
+
+@pytest.mark.parametrize(
+    'name, chosen, shaped',
+    [
+        ('ReAct', dict(percentile=25), [1, 2.5, 2, 2.5]),
+        ('SCALE', dict(percentile=50), [z * math.exp(10 / 7) for z in (1, 4, 2, 3)]),
+        ('ASH', dict(percentile=50, variant='p'), [0, 4, 0, 3]),
+        ('ASH', dict(percentile=50, variant='b'), [0, 5, 0, 5]),
+        ('ASH', dict(percentile=50, variant='s'), [z * math.exp(10 / 7) for z in (0, 4, 0, 3)]),
+        ('ASH', dict(percentile=99, variant='p'), [0, 4, 0, 0]),
+    ],
+)
+def test_activation_shaping_is_the_energy_of_each_stream_s_shaped_features(name, chosen, shaped):
+    weights, biases, sizes = torch.randn(2, 3, 4) / 9, torch.randn(2, 3), torch.tensor([[1], [10]])
+
+    def outputs(rows):
+        features = torch.tensor(rows).float()[:, None] * sizes
+        logits = torch.einsum('nsd,skd->nsk', features, weights) + biases
+        return Outputs(logits, features, linear=(weights, biases))
+
+    scorer = fitted(name, outputs([[0, 9, 4, 1], [3, 5, 7, 8]]), cycle(2), **chosen)
+    test = outputs([[1, 4, 2, 3]])
+
+    expected = test.logits.mean(1).argmax(1), outputs([shaped]).logits.mean(1).logsumexp(1)
+    assert_close(scorer(test), expected)
 
 
 def test_mcdv_asks_the_steadiest_half_of_the_other_classes():

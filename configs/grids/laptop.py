@@ -17,10 +17,6 @@ studies = dict(
     main=dict(
         _main,
         methods=['softmax', 'rpl', 'arpl', 'pmal', 'dear', 'humpty', 'mcdv', 'crossmax'],
-        # At their papers' settings these two barely learn in a few hundred steps.
-        options_for=dict(
-            _steps, rpl={'method.head.temperature': 0.03}, mcdv={'method.head.rate': 0.2}
-        ),
     ),
     scorers=dict(_main, scorers=['own', 'all']),
     backbones=dict(

@@ -14,7 +14,7 @@ from mmossar.formats.store import ClipStore
 from mmossar.skeleton.body import is_body
 from mmossar.utils.errors import InputError
 
-METHOD, BACKBONE, SCHEDULE = 'motion', 'ctrgcn_small', 'short'
+METHOD, BACKBONE, SCHEDULE = 'motion', 'ctrgcn_small', 'repeated'
 FRAMES = 32
 QUIET: dict[str, Any] = {
     'log_level': 'ERROR',

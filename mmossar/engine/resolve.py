@@ -20,6 +20,7 @@ from mmossar.engine.lineage import Origin
 from mmossar.engine.monitors import monitors
 from mmossar.models.protocols import Pretrained
 from mmossar.models.recognizers import MultiStream
+from mmossar.models.recognizers.multistream import recognizer_for
 from mmossar.registry import BACKBONES, DATASETS, HEADS, LOSSES, RECOGNIZERS, SCORERS, TRANSFORMS
 from mmossar.scorers import Scorer
 from mmossar.scorers.thresholds import check_rule
@@ -109,14 +110,16 @@ class Experiment:
         return [name for name in SCORERS.names() if not self._missing(SCORERS.find(name))]
 
     def _missing(self, scorer: Scorer) -> list[str]:
-        return sorted(set(scorer.requires) - set(HEADS.find(self.model['head']['type']).provides))
+        parts = HEADS.part_of(self.model['head']), RECOGNIZERS.part_of(self.model)
+        return sorted(set(scorer.requires).difference(*(part.provides for part in parts)))
 
 
 def resolve(cfg: Config, data: Dataset | None = None) -> Experiment:
     """Derive the model's settings from a config and a data set, by default the config's own."""
     check_config(cfg)
     data = _with_validation(cfg, data or DATASETS.build({'type': 'OpenSetData', **cfg.data}))
-    method = dict(type='MultiStream', losses={}) | plain(cfg.method)
+    losses = map(LOSSES.part_of, filter(None, cfg.method.get('losses', {}).values()))
+    method = dict(type=recognizer_for(*losses), losses={}) | plain(cfg.method)
     method.pop('clip_grad', None)
     backbone = own_settings(plain(cfg.backbone))
     transforms = backbone.pop('transforms', cfg.transforms)  # The schedule's are for skeletons.

@@ -1,6 +1,8 @@
 """Score a checkpoint's test clips with any number of scorers, in one pass over the data."""
 
+import sys
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +20,7 @@ from mmossar.structures import Outputs, Verdicts
 from mmossar.utils.errors import InputError
 
 NETWORK = 'type', 'backbone', 'streams', 'head', 'people', 'frames', 'spans'
+LATER_SETTINGS = 'std', 'hidden'
 
 
 def evaluate(
@@ -95,6 +98,18 @@ def check_network(
         )
 
 
+def with_stored_head(
+    experiment: Experiment, checkpoint: Checkpoint, path: str | Path
+) -> Experiment:
+    """Keep the head of a checkpoint that is older than a setting which its fragment now has."""
+    stored, wanted = checkpoint.model.get('head', {}), experiment.model['head']
+    later = [key for key in LATER_SETTINGS if key in wanted and key not in stored]
+    if not later or stored.get('type') != wanted['type']:
+        return experiment
+    print(f'{path} has no `method.head.{later[0]}`, and keeps its head: {stored}.', file=sys.stderr)
+    return replace(experiment, model=dict(experiment.model, head=stored))
+
+
 def set_up(
     experiment: Experiment, path: str | Path, settings: Mapping[Any, dict[str, Any]]
 ) -> tuple[Checkpoint, MultiStream, dict[Any, Scorer]]:
@@ -102,6 +117,7 @@ def set_up(
     scorers = {name: experiment.build_scorer(cfg) for name, cfg in settings.items()}
     checkpoint = Checkpoint.load(path)
     check_unseen(experiment, checkpoint, path)
+    experiment = with_stored_head(experiment, checkpoint, path)
     check_network(experiment, checkpoint, path)
     network = experiment.build_model(initialise=False)
     if not checkpoint.scorer and checkpoint.stage + 1 < network.stages:

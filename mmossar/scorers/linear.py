@@ -13,7 +13,7 @@ from mmossar.utils.errors import InputError
 def concatenated_head(outputs: Outputs) -> tuple[Tensor, Tensor]:
     """W [K, S·D] and b [K] in float64, which map concatenated features to mean logits."""
     if outputs.linear is None:
-        raise InputError('ViM and FDBD need linear heads. Choose another scorer or method.')
+        raise InputError('This scorer needs linear heads. Choose another scorer or method.')
     weights, biases = (part.detach().double() for part in outputs.linear)
     return weights.transpose(0, 1).flatten(1) / len(weights), biases.mean(0)
 

@@ -7,9 +7,11 @@ from torch import Tensor
 
 from mmossar.registry import SCORERS
 from mmossar.scorers.base import Scorer
+from mmossar.scorers.gaussian import class_means
 from mmossar.structures import Outputs
-from mmossar.utils.checks import check_positive_int
+from mmossar.utils.checks import check_choice, check_positive_int
 
+TAIL = 20  # the authors' number of distances
 SHIFT = 10_000  # where a tail's smallest distance is moved before a Weibull is fitted
 
 
@@ -44,28 +46,38 @@ class OpenMax(Scorer):
 
     Each loses a fraction of its logit, by its rank and by a Weibull CDF of the clip's distance to
     its mean activation vector. The Weibull is fitted to the ``tail`` largest training distances.
+
+    A small class has no tail: its 20 largest distances are its usual ones, so most known clips
+    would lose their top logit. Where a class has under 200 clips, the Weibull is therefore
+    ``shared``: fitted to all classes' distances, by default to the largest 2%, from 3 to 20.
     """
 
+    revision = 2
     means: Tensor  # [K, K], each class's mean activation vector
     weibulls: Tensor  # [K, 3], the tail's smallest distance, the shape and the log of scale / SHIFT
 
-    def __init__(self, tail: int = 20, top: int = 3) -> None:
+    def __init__(self, tail: int | None = None, top: int = 3, shared: bool | None = None) -> None:
         super().__init__()
-        self.tail = check_positive_int("OpenMax's tail", tail)
+        self.tail = None if tail is None else check_positive_int("OpenMax's tail", tail)
         self.top = check_positive_int("OpenMax's top", top)
+        self.shared = check_choice("OpenMax's shared", shared, [None, True, False])
 
     def fit(self, train: Outputs, labels: Tensor) -> None:
         logits = train.logits.mean(1).double()
         correct, classes = logits.argmax(1) == labels, logits.shape[1]
-        means, location = logits.new_zeros(classes, classes), logits.new_zeros(classes)
+        used = correct | (labels[correct].bincount(minlength=classes) < 2)[labels]
+        means = class_means(logits[used], labels[used], classes)
+        distances = (logits - means[labels]).norm(dim=1)
+        small = int(labels.bincount(minlength=classes).min()) < 10 * TAIL
+        shared = small if self.shared is None else self.shared
+        size = self.tail or (min(max(round(len(labels) / 50), 3), TAIL) if shared else TAIL)
         # A class with no clip keeps a tail of one zero, which every clip exceeds.
-        excess = logits.new_full((classes, min(self.tail, len(logits))), torch.nan)
+        location = logits.new_zeros(classes)
+        excess = logits.new_full((classes, min(size, len(logits))), torch.nan)
         excess[:, 0] = 0
         for label in labels.unique():
-            own = labels == label
-            rows = logits[own & correct] if (own & correct).sum() >= 2 else logits[own]
-            means[label] = rows.mean(0)
-            tail = (rows - means[label]).norm(dim=1).topk(min(self.tail, len(rows))).values
+            own = distances[used if shared else used & (labels == label)]
+            tail = own.topk(min(size, len(own))).values
             location[label], excess[label, : len(tail)] = tail[-1], tail - tail[-1]
         weibulls = torch.stack([location, *fit_weibull(shifted_log(excess))], 1)
         self.register_buffer('means', means.to(train.logits))

@@ -1,3 +1,3 @@
 # RPL: reciprocal point learning.
-method = dict(streams=['joint'], head=dict(type='RPLHead', temperature=1.0))
+method = dict(streams=['joint'], head=dict(type='RPLHead', temperature='auto', std='auto'))
 scorer = dict(type='SoftMax')

@@ -22,20 +22,34 @@ class EvidentialHead(LinearHead):
 
     Both start after the fraction ``warmup`` of the epochs. DEAR starts from a trained backbone.
     From scratch most predictions are wrong, which would clamp the evidence and stop its gradient.
+    The first fraction ``pretrain`` of the epochs has cross-entropy alone. A ``std`` above DEAR's
+    needs that, because a class whose logit starts far below 0 gets no evidential gradient.
     """
 
-    def __init__(self, width: int, classes: int, kl: bool = False, warmup: float = 0.5) -> None:
-        # A small start, because evidence passes no gradient outside ±10.
-        super().__init__(width, classes, std=0.01)
+    def __init__(
+        self,
+        width: int,
+        classes: int,
+        kl: bool = False,
+        warmup: float = 0.5,
+        std: float | str = 0.01,
+        pretrain: float = 0.0,
+    ) -> None:
+        super().__init__(width, classes, std)
         self.kl = kl
         self.warmup = check_non_negative("EvidentialHead's warmup", warmup, below=1)
-        self.anneal, self.calibrating = 0.01, not warmup
+        self.pretrain = check_non_negative("EvidentialHead's pretrain", pretrain, below=1)
+        self.anneal, self.calibrating, self.pretraining = 0.01, not warmup, bool(pretrain)
 
     def start_epoch(self, epoch: Epoch) -> None:
         self.anneal = 0.01 ** (1 - epoch.index / max(epoch.total, 1))
         self.calibrating = epoch.index >= self.warmup * epoch.total
+        # Never the last epoch, or a run of one would not be DEAR at all.
+        self.pretraining = epoch.index < min(self.pretrain * epoch.total, epoch.total - 1)
 
     def loss(self, logits: Tensor, features: Tensor, labels: Tensor) -> Tensor:
+        if self.pretraining:
+            return super().loss(logits, features, labels)
         alpha = concentration(logits)
         if not self.calibrating:
             return evidential_loss(alpha, labels)

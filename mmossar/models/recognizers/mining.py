@@ -1,15 +1,17 @@
 """PMAL's prototype mining (Lu et al., AAAI 2022), rebuilt from the paper."""
 
-from typing import Any, cast
+from collections.abc import Collection
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from mmossar.models.heads.prototype import PrototypeHead
+from mmossar.models.heads.prototype import Prototypes
 from mmossar.models.recognizers.multistream import MultiStream
 from mmossar.registry import RECOGNIZERS
 from mmossar.scorers.gaussian import whitener
-from mmossar.structures import Batch, Epoch
+from mmossar.structures import Batch, Epoch, Outputs
+from mmossar.utils.errors import InputError
 
 ANCHORS = 2048
 
@@ -52,12 +54,32 @@ class PrototypeMining(MultiStream):
     """
 
     has_idle_parameters = True
-    head_type = PrototypeHead
+    provides = ('prototype_distances',)
 
     def __init__(self, **settings: Any) -> None:
         super().__init__(**settings)
+        if len(self.sets) != len(self.streams):
+            raise InputError(
+                'PrototypeMining needs one set of prototypes. Either set `method.head.type` to '
+                'PrototypeHead, or put PMAL in `method.losses`.'
+            )
         self.twin = MultiStream(**{**settings, 'head': dict(type='LinearHead'), 'losses': {}})
         self.mined = False
+
+    @property
+    def sets(self) -> list[Prototypes]:
+        """Each stream's prototypes, which its head or a loss holds."""
+        holders = *self.heads, *self.losses.modules()
+        return [each for each in holders if isinstance(each, Prototypes)]
+
+    def outputs(self, batch: Batch, wanted: Collection[str] = ()) -> Outputs:
+        outputs = super().outputs(batch, set(wanted) - set(self.provides))
+        if 'prototype_distances' in wanted:
+            with torch.autocast(batch.poses.device.type, enabled=False):
+                streams = zip(self.sets, outputs.features.unbind(1))
+                distances = [own.prototype_distances(features) for own, features in streams]
+            outputs.extras['prototype_distances'] = torch.stack(distances, 1)
+        return outputs
 
     def loss(self, batch: Batch) -> dict[str, Tensor]:
         losses = super().loss(batch)
@@ -66,17 +88,16 @@ class PrototypeMining(MultiStream):
         return losses
 
     def start_epoch(self, epoch: Epoch) -> None:
-        heads = cast(list[PrototypeHead], list(self.heads))
         half = (epoch.total + 1) // 2
         self.mined = epoch.index >= half
         # A run that is validated or stopped early ends before its half.
-        if epoch.index == half or (self.mined and not (heads[0].clips >= 0).any()):
+        if epoch.index == half or (self.mined and not (self.sets[0].clips >= 0).any()):
             everything = torch.arange(len(epoch.labels))
             ours, twins = (epoch.embed(net, everything).features for net in (self, self.twin))
-            for head, first, second in zip(heads, ours.unbind(1), twins.unbind(1)):
-                head.clips.copy_(mine(first, second, epoch.labels, *head.clips.shape))
+            for own, first, second in zip(self.sets, ours.unbind(1), twins.unbind(1)):
+                own.clips.copy_(mine(first, second, epoch.labels, *own.clips.shape))
         if self.mined:
-            for stream, head in enumerate(heads):
-                used = head.clips >= 0
-                features = epoch.embed(self, head.clips[used].cpu()).features[:, stream]
-                head.prototypes[used] = features.to(head.prototypes)
+            for stream, own in enumerate(self.sets):
+                used = own.clips >= 0
+                features = epoch.embed(self, own.clips[used].cpu()).features[:, stream]
+                own.prototypes[used] = features.to(own.prototypes)

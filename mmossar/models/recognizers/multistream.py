@@ -16,6 +16,11 @@ from mmossar.structures import Batch, Outputs
 from mmossar.utils.errors import InputError
 
 
+def recognizer_for(*losses: Any) -> str:
+    """The type of recognizer that one of these losses declares, or else the base."""
+    return next((loss.recognizer for loss in losses if hasattr(loss, 'recognizer')), 'MultiStream')
+
+
 @RECOGNIZERS.register_module()
 class MultiStream(BaseModel):
     """A backbone and a head for each stream, trained together, with optional auxiliary losses."""
@@ -64,12 +69,19 @@ class MultiStream(BaseModel):
         self.backbones = nn.ModuleList(BACKBONES.build(backbone, **context) for _ in streams)
         context.update(width=self.width_for(self.backbones[0].out_channels), classes=classes)
         self.heads = nn.ModuleList(HEADS.build(head, **context) for _ in streams)
+        context.update(stream_count=len(streams))
         self.losses = nn.ModuleDict(
             {name: LOSSES.build(cfg, **context) for name, cfg in losses.items() if cfg}
         )
         own = type(self).__name__
         if self.losses and not self.takes_losses:
             raise InputError(f'{own} takes no `method.losses`. Remove them.')
+        for loss in self.losses.values():
+            if not isinstance(self, RECOGNIZERS.find(recognizer_for(loss))):
+                raise InputError(
+                    f'{type(loss).__name__} needs `method.type` to be {recognizer_for(loss)}, '
+                    f'not {own}. Choose another method or loss.'
+                )
         if not isinstance(self.heads[0], self.head_type):
             raise InputError(f'{own} needs `method.head.type` to be {self.head_type.__name__}.')
 
