@@ -5,7 +5,6 @@ import tiny
 import torch
 
 from mmossar.engine.checkpoint import Checkpoint
-from mmossar.engine.config import fragment
 from mmossar.engine.recipe import recipe
 from mmossar.engine.resolve import resolve
 from mmossar.engine.testing import evaluate
@@ -66,8 +65,9 @@ def test_prototypes_need_mining_and_one_holder(method, options, message, motions
         resolve(config(motions, tmp_path, method, options)).build_model()
 
 
-def test_the_papers_crossmax_has_the_settings_of_the_reference_s_paper_form():
-    paper = fragment('methods', 'crossmax_paper')
+def test_the_papers_crossmax_trains_with_the_paper_s_settings(motions, tmp_path):
+    paper = config(motions, tmp_path, 'crossmax_paper')
+    assert len(set(evaluate(paper, train(paper))['CrossMax'].scores)) > 1
     mmd = dict(type='CrossMMD', weight=0.1 / 2, source='features', octave=0)
     assert paper.method.losses == dict(mmd=mmd) and len(paper.method.streams) == 3
     assert paper.scorer == dict(type='CrossMax', k=1, form='paper')

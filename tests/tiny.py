@@ -20,11 +20,16 @@ def adapts(method):
     return kind.__module__.startswith('mmossar.models.adaptation')
 
 
+def parts_of(name):
+    method = fragment('methods', name).method
+    return method.get('type'), method.head.type, *method.streams, *method.get('losses', ())
+
+
 ADAPTERS = list(filter(adapts, shipped('_base_/methods')))
 METHODS = [name for name in shipped('_base_/methods') if name not in ADAPTERS]
 BACKBONES = [name for name in shipped('_base_/backbones') if name.endswith('_small')]
-# One method for each way to train. The others differ from these in their scorer alone.
-RECIPES = list({str(fragment('methods', name).method): name for name in METHODS}.values())
+# One method for each way to train. The others differ from these in their scorer or settings.
+RECIPES = list({parts_of(name): name for name in METHODS}.values())
 EACH_PART = [(recipe, BACKBONES[0]) for recipe in RECIPES]
 EACH_PART += [('softmax', backbone) for backbone in BACKBONES[1:]]
 
