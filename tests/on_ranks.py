@@ -59,12 +59,21 @@ def step_and_scores(store, folder):
     return dict(steps=steps(store, folder), scores=scores(store, folder))
 
 
+def steered(store, folder):
+    options = {'val_cfg.scorers': ['KNN'], 'backbone.widths': [16], 'backbone.strides': [2]}
+    return tiny.config(store, folder, options=tiny.STEERED | options)
+
+
 def also_resume(store, folder):
     for method, epochs in RESUMED.items():
         train(tiny.config(store, folder / method / 'unbroken', method), launcher='pytorch')
         for _ in range(epochs + 1):
             tiny.train_one_epoch(tiny.config(store, folder / method / 'broken', method), 'pytorch')
             dist.barrier()
+    train(steered(store, folder / 'steered/unbroken'), launcher='pytorch')
+    for _ in range(5):
+        tiny.train_one_epoch(steered(store, folder / 'steered/broken'), 'pytorch')
+        dist.barrier()
     return step_and_scores(store, folder)
 
 
@@ -91,5 +100,7 @@ def also_each_part(store, folder):
 
 if __name__ == '__main__':
     job, store, folder = globals()[sys.argv[1]], Path(sys.argv[2]), Path(sys.argv[3])
-    with launched('pytorch'):
+    with launched('pytorch', 'gloo', timeout=345):
+        group = torch.distributed.group.WORLD._get_backend(torch.device('cpu'))
+        assert group.options._timeout.total_seconds() == 345
         torch.save(job(store, folder), folder / f'{dist.get_world_size()}-{dist.get_rank()}.pt')

@@ -17,7 +17,10 @@ from torch.testing import assert_close
 from mmossar.cli import main
 from mmossar.engine.checkpoint import Checkpoint
 from mmossar.engine.launch import check_gpus
+from mmossar.engine.testing import evaluate
 from mmossar.engine.training import train
+from mmossar.engine.validation import read_validation
+from mmossar.evaluation import open_set_metrics
 from mmossar.utils.errors import InputError
 
 ROOT = Path(__file__).parents[1]
@@ -73,12 +76,22 @@ def test_a_checkpoint_scores_the_same_on_any_number_of_ranks(ranks, folder, moti
     assert_close(torch.load(folder / f'{ranks}-0.pt')['scores'], on_ranks.scores(motions, folder))
 
 
-@pytest.mark.parametrize('method', on_ranks.RESUMED)
+@pytest.mark.parametrize('method', [*on_ranks.RESUMED, 'steered'])
 def test_three_ranks_resume_exactly(method, folder):
     runs = (folder / method / run / 'final.pth' for run in ('broken', 'unbroken'))
     broken, unbroken = map(tiny.weights, runs)
 
     assert_close(broken, unbroken, rtol=0, atol=0)
+
+
+def test_three_ranks_validate_as_one_does(folder, motions):
+    broken, unbroken = (folder / 'steered' / run for run in ('broken', 'unbroken'))
+    found = read_validation(broken)
+
+    assert found == read_validation(unbroken) and len(found.history) == 4
+    alone = evaluate(on_ranks.steered(motions, broken), broken / found.checkpoint, ['KNN'], 'val')
+    for prefix, verdicts in zip(['', 'KNN/'], alone.values()):
+        assert found.metrics[f'{prefix}auroc'] == open_set_metrics(*verdicts)['auroc']
 
 
 def test_the_scripts_train_and_test_from_raw_ntu_files(tmp_path, monkeypatch):

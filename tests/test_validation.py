@@ -1,5 +1,6 @@
 """Validation on held-out subjects and stand-in classes, and what it steers."""
 
+import json
 import shutil
 from dataclasses import replace
 
@@ -9,8 +10,10 @@ import tiny
 from mmengine.evaluator import BaseMetric
 from mmengine.registry import METRICS
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from tiny import STEERED
 from torch.testing import assert_close
 
+from mmossar.cli import main
 from mmossar.datasets.store import write_store
 from mmossar.datasets.synthetic import ACTIONS, LAYOUT, synthetic_clips
 from mmossar.engine.checkpoint import Checkpoint
@@ -25,15 +28,6 @@ from mmossar.utils.errors import InputError
 EXACT = dict(rtol=0, atol=0)
 KNOWN = list(ACTIONS)[:8]
 CLIPS = list(synthetic_clips(8, 1))
-STEERED = {
-    'train_cfg.max_epochs': 6,
-    'default_hooks.checkpoint.save_best': 'auroc',
-    'param_scheduler': [dict(type='ReduceOnPlateauLR', monitor='oscr', patience=0, threshold=9)],
-    'custom_hooks': [
-        dict(type='EMAHook', momentum=0.4),
-        dict(type='EarlyStoppingHook', monitor='acc', patience=3, min_delta=101),
-    ],
-}
 
 
 @pytest.fixture(scope='module')
@@ -188,6 +182,17 @@ def test_a_steered_run_resumes_exactly_even_in_a_moved_folder(steered, store, tm
     same_run(steered[1], tmp_path / '5')
 
 
+def test_a_new_run_puts_the_earlier_best_checkpoint_aside(steered, store, tmp_path):
+    shutil.copytree(steered[1], tmp_path, dirs_exist_ok=True)
+
+    train(config(store, tmp_path, val_cfg=None))
+
+    assert [path.name for path in tmp_path.glob('*.pth')] == ['final.pth']
+    same_run(steered[1], next(tmp_path.glob('previous-*')))
+    with pytest.raises(InputError, match='Train with `val_cfg'):
+        read_validation(tmp_path)
+
+
 def test_the_curves_reach_tensorboard_apart_from_trainings(store, tmp_path):
     train(config(store, tmp_path, visualizer=fragment('schedules', 'short').visualizer))
 
@@ -196,6 +201,19 @@ def test_the_curves_reach_tensorboard_apart_from_trainings(store, tmp_path):
         curve = [each[name] for each in read_validation(tmp_path).history]
         assert [event.value for event in events.Scalars(f'val/{name}')] == pytest.approx(curve)
     assert [event.step for event in events.Scalars('train/loss')] == [2, 4]
+
+
+def test_the_stand_ins_test_clips_are_reported_apart(steered, tmp_path, capsys):
+    folder, out = steered[1], tmp_path / 'metrics.json'
+    command = ['test', str(folder / 'config.json'), str(folder / 'final.pth'), '--out', str(out)]
+
+    assert main(command) == 0
+
+    main_table, apart = capsys.readouterr().out.split('Apart, with the stand-ins as unknown')
+    assert '24 known and 16 unknown test' in main_table and '24 known and 8 unknown test' in apart
+    assert list(json.loads(out.read_text())) == ['SoftMax', 'SoftMax on stand-ins']
+    assert main([*command, '--val']) == 0
+    assert '6 known and 2 unknown validation clips' in capsys.readouterr().out
 
 
 def test_a_metric_of_mmengines_kind_joins_the_evaluator(store, tmp_path, monkeypatch):

@@ -40,6 +40,16 @@ QUICK = {
     'log_level': 'WARNING',
     'visualizer.vis_backends': [],
 }
+# All that validation can steer. It stops after four epochs, and lowers the rate after each.
+STEERED = {
+    'train_cfg.max_epochs': 6,
+    'default_hooks.checkpoint.save_best': 'auroc',
+    'param_scheduler': [dict(type='ReduceOnPlateauLR', monitor='oscr', patience=0, threshold=9)],
+    'custom_hooks': [
+        dict(type='EMAHook', momentum=0.4),
+        dict(type='EarlyStoppingHook', monitor='acc', patience=3, min_delta=101),
+    ],
+}
 
 
 def pair_settings(source, target=None, **changes):

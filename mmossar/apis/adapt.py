@@ -21,7 +21,7 @@ from mmossar.engine.ensemble import Ensemble
 from mmossar.engine.fit_report import describe_adapted
 from mmossar.engine.members import seeded, train_members
 from mmossar.engine.mirroring import better_sides
-from mmossar.engine.recipe import dataset, fragment_of, recipe
+from mmossar.engine.recipe import dataset, fragment_of, recipe, take_options
 from mmossar.engine.resolve import Experiment, resolve
 from mmossar.engine.shift import Shift
 from mmossar.engine.sites import Sites, read_sites
@@ -88,6 +88,7 @@ def adapt(
         verbose: Print what was found, the progress and the report.
     """
     say = print if verbose else str
+    take_options(options, method=method, schedule=schedule)
     check_int_range('seed', seed, 0, 2**32 - 1)
     if unknown_share is not None:
         check_non_negative('The unknown share', unknown_share, below=1)

@@ -6,7 +6,7 @@ from typing import Any
 
 from mmossar.datasets.store import write_store
 from mmossar.datasets.synthetic import LAYOUT, data_settings, synthetic_clips
-from mmossar.engine.config import compose, override
+from mmossar.engine.config import FIT_KEYS, check_options, compose, override
 from mmossar.engine.testing import Verdicts, evaluate
 from mmossar.engine.training import train
 from mmossar.utils.files import atomic_write
@@ -27,6 +27,7 @@ def demo(
 
     The clips, the checkpoint and a plot stay in ``folder``. ``options`` override the config.
     """
+    check_options(options or {}, FIT_KEYS, 'It is for `mmossar fit`.')
     folder = Path(folder)
     store = write_store(folder / 'clips', synthetic_clips(people=20, repeats=2), LAYOUT)
     settings = dict(OPTIONS, data=data_settings(str(store.path)), work_dir=str(folder))

@@ -18,7 +18,14 @@ from mmossar.datasets.frames import evenly
 from mmossar.datasets.journal import Journal
 from mmossar.datasets.store import ClipStore, write_pieces
 from mmossar.datasets.videos import VideoStore
-from mmossar.engine.config import fragment, override
+from mmossar.engine.config import (
+    OTHER_KEYS,
+    TRAINING_KEYS,
+    check_options,
+    fragment,
+    import_custom,
+    override,
+)
 from mmossar.engine.features import Encoder, Features
 from mmossar.formats.video.pictures import PICTURES
 from mmossar.poses.clip import MAX_PEOPLE, Clip
@@ -53,7 +60,11 @@ def extract(
     steps = check_int_range('steps', steps, 1, MAX_STEPS)
     views = check_int_range('views', views, 1, MAX_PEOPLE)
     videos = VideoStore(lists, **reading)
-    settings = override(fragment('backbones', backbone), options or {}).to_dict().get('backbone')
+    unused = {*TRAINING_KEYS, *OTHER_KEYS} - {'backbone', 'custom_imports'}
+    check_options(options or {}, unused, 'Extracting reads `backbone` alone.')
+    cfg = override(fragment('backbones', backbone), options or {})
+    import_custom(cfg.get('custom_imports'))
+    settings = cfg.to_dict().get('backbone')
     encoder = Encoder(settings or {}, videos, steps, views)
     listings = _listings(videos)
     hashes = {video: _fingerprint(videos, video, encoder.digest) for video in listings}

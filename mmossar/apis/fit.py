@@ -11,13 +11,13 @@ from mmossar.deploy.detection import add_segmenter
 from mmossar.deploy.package import package, prepare
 from mmossar.engine.calibration import calibration_scores, is_estimated
 from mmossar.engine.checks import has_custom_parts
-from mmossar.engine.config import override
+from mmossar.engine.config import check_options, override
 from mmossar.engine.crossfit import cross_fit
 from mmossar.engine.event_threshold import check_false_alarms
 from mmossar.engine.fit_report import describe_folds, describe_report, make_report
 from mmossar.engine.folds import Folds, make_folds
 from mmossar.engine.mirroring import sided_classes
-from mmossar.engine.recipe import FRAMES, for_data, recipe
+from mmossar.engine.recipe import FRAMES, for_data, recipe, take_options
 from mmossar.engine.recordings import cut_recordings
 from mmossar.engine.segmenting import Footage, segmenter_recipe, split_options
 from mmossar.engine.training_data import TrainingData, validate_training_data, with_negatives
@@ -75,6 +75,8 @@ def fit(
         verbose: Print what was found, the progress and the report.
     """
     say = print if verbose else str
+    take_options(options, method=method, backbone=backbone, schedule=schedule)
+    check_options(options or {}, ['scorer.threshold'], 'The threshold follows from `accept`.')
     miscoverage(accept)
     check_int_range('seed', seed, 0, 2**32 - 1)
     if people is not None:

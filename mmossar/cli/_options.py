@@ -1,8 +1,9 @@
 """The arguments that several commands share."""
 
+import io
 import re
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, redirect_stderr, suppress
 from pathlib import Path
 from typing import Any
 
@@ -30,7 +31,31 @@ def as_a_rank(args: Namespace) -> AbstractContextManager:
         return nullcontext()
     from mmossar.engine.launch import launched
 
-    return launched(args.launcher)
+    given: Any = {}
+    with (
+        suppress(InputError, AttributeError),
+        redirect_stderr(io.StringIO()),
+    ):  # The ranks will meet it.
+        given = dict(config_of(args).get('env_cfg', {}).get('dist_cfg', {}).items())
+    return launched(args.launcher, given.get('backend', 'nccl'), given.get('timeout'))
+
+
+def config_of(args: Namespace, **flags: Any) -> Any:
+    """The config of ``train`` or ``test``, with its options."""
+    from mmossar.engine.config import FIT_KEYS, check_options, override, read
+
+    options = pairs(args.cfg_options)
+    check_options(options, FIT_KEYS, 'It is for `mmossar fit`.')
+    return override(read(args.config), options | flags)
+
+
+def import_layouts(args: Namespace, *fragments: str) -> None:
+    """Import the ``custom_imports`` of the options and fragments, for a layout that they bring."""
+    named = {kind: getattr(args, kind) for kind in fragments}
+    if args.cfg_options or any(named.values()):
+        from mmossar.engine.recipe import take_options
+
+        take_options(pairs(args.cfg_options), **named)
 
 
 def add_options(parser: ArgumentParser) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 
-def metrics_table(results: Mapping[str, Any]) -> str:
+def metrics_table(results: Mapping[str, Any], kind: str = 'test') -> str:
     """Tabulate each scorer's labels, classes, scores and threshold, the best scorer first."""
     from mmossar.evaluation import open_set_metrics
     from mmossar.evaluation.catalogue import registered_metrics, reported_metrics
@@ -14,7 +14,8 @@ def metrics_table(results: Mapping[str, Any]) -> str:
     lead, columns = metrics[0], [each for each in registered_metrics() if each in metrics]
     labels, width = next(iter(results.values()))[0], max(map(len, rows))
     lines = [
-        f'{(labels >= 0).sum():,} known and {(labels < 0).sum():,} unknown test clips, in per cent',
+        f'{(labels >= 0).sum():,} known and {(labels < 0).sum():,} unknown {kind} clips, '
+        'in per cent',
         ' ' * width + ''.join(f'{metric.title:>10}' for metric in columns),
     ]
     for name in sorted(rows, key=lambda name: -lead.sign * (rows[name][lead.name] or 0)):

@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from mmossar.cli._options import add_options, add_reading, check_out, pairs
+from mmossar.cli._options import add_options, add_reading, check_out, import_layouts, pairs
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -25,6 +25,7 @@ def run(args: Namespace) -> None:
     from mmossar.runtime import load
 
     check_out(args.out)
+    import_layouts(args, 'method', 'schedule')
     model = load(args.model)
     clips, _ = read_labelled(args.source, model.layout, fps=args.fps, columns=args.columns)
     labels, options = [clip.label for clip in clips], pairs(args.cfg_options)

@@ -3,7 +3,14 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from mmossar.cli._options import add_options, add_reading, add_untrimmed, check_out, pairs
+from mmossar.cli._options import (
+    add_options,
+    add_reading,
+    add_untrimmed,
+    check_out,
+    import_layouts,
+    pairs,
+)
 from mmossar.utils.errors import InputError
 
 
@@ -33,6 +40,7 @@ def run(args: Namespace) -> None:
     from mmossar.poses.intervals import without_unlabelled
 
     check_out(args.out)
+    import_layouts(args, 'method', 'backbone', 'schedule')
     hints, recordings = dict(fps=args.fps, columns=args.columns), list[Recording]()
     if args.trimmed:
         clips, layout = read_labelled(args.data, args.layout, **hints)

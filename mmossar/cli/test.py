@@ -3,16 +3,18 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from mmossar.cli._options import add_config, as_a_rank, pairs
+from mmossar.cli._options import add_config, as_a_rank, config_of
 from mmossar.cli._tables import metrics_table
 from mmossar.utils.errors import InputError
 from mmossar.utils.files import check_writable, write_json
+from mmossar.utils.text import listed
 
 
 def configure(parser: ArgumentParser) -> None:
     add_config(parser)
     parser.add_argument('checkpoint', metavar='CHECKPOINT', type=Path)
     parser.add_argument('--out', type=Path, metavar='FILE', help='save the metrics as JSON')
+    parser.add_argument('--val', action='store_true', help='use the validation clips instead')
     parser.add_argument(
         '--scorers',
         nargs='+',
@@ -29,12 +31,11 @@ def run(args: Namespace) -> None:
 
 
 def _test(args: Namespace) -> None:
-    from mmossar.engine.config import override, read
-
-    cfg = override(read(args.config), pairs(args.cfg_options))
+    cfg = config_of(args)
 
     from mmengine import dist
 
+    from mmossar.datasets.validation import Validated
     from mmossar.engine.launch import check_gpus
     from mmossar.engine.resolve import resolve
     from mmossar.engine.scoring import choose_scorers
@@ -50,8 +51,15 @@ def _test(args: Namespace) -> None:
         experiment = resolve(cfg)
         set_up(experiment, args.checkpoint, choose_scorers(experiment, args.scorers))
         return
-    verdicts = evaluate(cfg, args.checkpoint, args.scorers)
+    subset, data = 'val' if args.val else 'test', resolve(cfg).data
+    verdicts = evaluate(cfg, args.checkpoint, args.scorers, subset)
+    tables = [metrics_table(verdicts, 'validation' if args.val else 'test')]
+    if not args.val and isinstance(data, Validated) and data.stand_ins:
+        apart = evaluate(cfg, args.checkpoint, args.scorers, 'test_stand_ins')
+        title = f'\nApart, with the stand-ins as unknown ({listed(data.stand_ins)}):'
+        tables += [title, metrics_table(apart)]
+        verdicts |= {f'{name} on stand-ins': each for name, each in apart.items()}
     if dist.is_main_process():
-        print(metrics_table(verdicts))
+        print(*tables, sep='\n')
         if args.out:
             write_json(args.out, {k: open_set_metrics(*v) for k, v in verdicts.items()})

@@ -3,7 +3,7 @@
 import threading
 from argparse import ArgumentParser, Namespace
 
-from mmossar.cli._options import add_config, as_a_rank, pairs
+from mmossar.cli._options import add_config, as_a_rank, config_of
 from mmossar.utils.files import FULL
 
 
@@ -31,11 +31,9 @@ def _unless_a_full_disk(failure: threading.ExceptHookArgs) -> None:
 
 
 def _train(args: Namespace) -> None:
-    from mmossar.engine.config import override, read
-
     keys = 'work_dir', 'amp', 'compile', 'cuda_graphs'
     flags = {key: vars(args)[key] for key in keys if vars(args)[key]}
-    cfg = override(read(args.config), pairs(args.cfg_options) | flags)
+    cfg = config_of(args, **flags)
 
     from mmossar.engine.launch import check_gpus
     from mmossar.engine.resolve import resolve

@@ -1,6 +1,8 @@
 """Labelled clips of a store, gathered a batch at a time."""
 
+import hashlib
 import statistics
+import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
@@ -54,9 +56,33 @@ class Clips:
         return [prefix + self.store.names[clip] for clip in self.ids]
 
     def copies_of(self, others: 'Clips') -> np.ndarray:
-        """Which clips are among ``others`` or equal one, [N]. A video is the same in any list."""
+        """Which clips are among ``others`` or equal one, in any store or list, [N]."""
         theirs = set(others._identities())
-        return np.array([identity in theirs for identity in self._identities()], bool)
+        found = np.array([identity in theirs for identity in self._identities()], bool)
+        if isinstance(self.store, ClipStore) and self.store.digest == others.store.digest:
+            return found
+        # Only the clips whose sketches match are read whole.
+        ours, other = self._sketches(), others._sketches()
+        common = {sketch for sketch, copy in zip(ours, found) if not copy} & set(other)
+        hashes = {others._hash(row) for row, sketch in enumerate(other) if sketch in common}
+        for row, sketch in enumerate(ours):
+            found[row] = found[row] or (sketch in common and self._hash(row) in hashes)
+        return found
+
+    def _sketches(self) -> list[Any]:
+        """Cheap facts that copies share: a middle frame, or a video's size and range."""
+        if isinstance(self.store, ClipStore):
+            clips = (self.store[clip] for clip in self.ids)
+            return [(x.shape, zlib.crc32(x[0, x.shape[1] // 2].tobytes())) for x in clips]
+        segments = (self.store.rows[clip].segment for clip in self.ids)
+        return [(s.range, s.path.stat().st_size) if s.path.is_file() else s for s in segments]
+
+    def _hash(self, row: int) -> Any:
+        if isinstance(self.store, ClipStore):
+            return hashlib.sha256(self.store[self.ids[row]].tobytes()).digest()
+        segment = self.store.rows[self.ids[row]].segment
+        with segment.path.open('rb') as file:
+            return segment.range, hashlib.file_digest(file, 'sha256').digest()
 
     def _identities(self) -> list[Any]:
         store = self.store

@@ -26,12 +26,14 @@ class Domain:
         classes: The class, from 0, of each known label.
         name: Its key in ``data.domains``. A data set's only store has none.
         titles: The only labels to use, each with its display name. By default all are used.
+        unknown: The only other labels to test on, as text. By default all.
     """
 
     open: Callable[[], Any]
     classes: Mapping[Any, int]
     name: str = ''
     titles: Mapping[str, str] = field(default_factory=dict)
+    unknown: Sequence[str] = ()
 
     @cached_property
     def store(self) -> Any:
@@ -130,7 +132,17 @@ class Dataset:
 
     @cached_property
     def test(self) -> Clips:
-        return self._labelled('test', self._unlabelled('test'))
+        clips, wanted = (
+            self._labelled('test', self._unlabelled('test')),
+            self.subsets['test'][0].unknown,
+        )
+        labels = [str(clips.store.labels[clip]) for clip in clips.ids]
+        if absent := sorted(set(wanted) - set(labels)):
+            raise InputError(
+                f'{clips.store.path} has no clip of the unknown classes {absent} in '
+                f'{self.title("test")}. Its labels are: {listed(sorted(set(labels)))}.'
+            )
+        return clips[(clips.labels != UNKNOWN) | np.isin(labels, wanted)] if wanted else clips
 
     @property
     def modality(self) -> Modality:

@@ -1,6 +1,7 @@
 """A config's ``data`` as a ``Dataset``: a protocol chooses the subsets, and a split the classes."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -9,6 +10,7 @@ from mmossar.datasets.prepare import open_store
 from mmossar.datasets.videos import open_videos
 from mmossar.registry import DATASETS
 from mmossar.skeleton import Layout
+from mmossar.structures import UNKNOWN
 from mmossar.utils.errors import InputError
 
 
@@ -31,7 +33,8 @@ def open_set_data(
         store: A folder's name under ``$MMOSSAR_DATA``, or a path.
         protocols: For each name, the store's subsets to ``train`` and ``test`` on, and
             optionally a ``val`` subset and the only ``classes`` that it covers.
-        splits: For each name, the ``known`` labels. The other ``classes`` are unknown.
+        splits: For each name, the ``known`` labels, and the ``unknown`` ones to test on: by default
+            all other ``classes``.
         classes: The labels to use.
         names: What to call each of ``classes``.
     """
@@ -41,13 +44,22 @@ def open_set_data(
         )
     chosen = _protocol(protocol, protocols, 'val', 'classes')
     covered, titles = list(chosen.get('classes', classes)), list(names or map(str, classes))
-    given = set(_entry('split', split, splits).get('known', ()))
+    entry = _entry('split', split, splits)
+    given = set(entry.get('known', ()))
     known = sorted(given & set(covered))
     if len(known) < 2 or not given <= set(classes):
         raise InputError(
             f'data.split={split} has the known classes {sorted(given)}. '
             'List two or more, each of them in `data.classes`.'
         )
+    if 'unknown' in entry:
+        unknown = _unknown(split, entry)
+        if absent := [label for label in unknown if label not in classes]:
+            raise InputError(
+                f'data.split={split} has the unknown classes {absent}, which are not in '
+                '`data.classes`. Add them there, or remove them.'
+            )
+        covered = [label for label in covered if label in given or label in unknown]
     title_of = dict(zip(classes, titles))
     domain = Domain(
         partial(open_store, store, Layout.of(layout)),
@@ -81,12 +93,14 @@ def domain_data(
             give each known class's label or labels there; and options of the list reader.
         protocols: For each name, 'domain:subset' for ``train`` and ``test``, and optionally for
             ``target``, ``held`` and ``val``. '{split}' in a subset stands for the split's name.
-        splits: For each name, the ``known`` classes. Every other label is unknown. With no
-            ``labels``, a class is labelled by its name, or by its index in this list.
+        splits: For each name, the ``known`` classes. Every other label is unknown, or only the
+            ``unknown`` ones are tested. With no ``labels``, a class is labelled by its name, or
+            by its index in ``known``.
     """
     chosen = _protocol(protocol, protocols, 'target', 'held', 'val')
     chosen = {name: str(at).replace('{split}', str(split)) for name, at in chosen.items()}
-    known = list(_entry('split', split, splits).get('known', ()))
+    entry = _entry('split', split, splits)
+    known = list(entry.get('known', ()))
     if not 2 <= len(known) == len(set(known)):
         raise InputError(
             f'data.split={split} has the known classes {known}. List two or more, each once.'
@@ -104,6 +118,13 @@ def domain_data(
             used[name] = Domain(partial(_open, layout, frames, spans, stores[name]), classes, name)
         subsets[subset] = used[name], listing
     train, test = (list(subsets[name][0].classes.items()) for name in ('train', 'test'))
+    if 'unknown' in entry:
+        domain, listing = subsets['test']
+        own = {str(k): v for k, v in (domains[domain.name].get('labels') or {}).items()}
+        named = [own.get(str(name), name) for name in _unknown(split, entry)]
+        labels = [str(x) for each in named for x in (each if isinstance(each, list) else [each])]
+        subsets['test'] = replace(domain, unknown=labels), listing
+        test += [(label, UNKNOWN) for label in labels]
     others = {name: chosen.get(name) for name in ('target', 'held')}
     return Dataset(
         *(subsets, Layout.of(layout), known, people, frames, spans),
@@ -121,6 +142,16 @@ def _entry(kind: str, name: Any, options: Mapping[str, Any]) -> dict[str, Any]:
     if not isinstance(entry := options[str(name)], Mapping):
         raise InputError(f'data.{kind}s.{name} is {entry!r}. Write a dict (docs/data.md).')
     return {key: value for key, value in entry.items() if value is not None}
+
+
+def _unknown(name: Any, split: Mapping[str, Any]) -> list[Any]:
+    unknown = split['unknown']
+    if not unknown or not isinstance(unknown, list | tuple) or set(unknown) & set(split['known']):
+        raise InputError(
+            f'data.split={name} has the unknown classes {unknown!r}. List one or more, '
+            'and no known class.'
+        )
+    return list(unknown)
 
 
 def _protocol(name: str, protocols: Mapping[str, Any], *optional: str) -> dict[str, Any]:

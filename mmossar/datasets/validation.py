@@ -102,12 +102,13 @@ class Validated(Dataset):
 
     @cached_property
     def test(self) -> Clips:
-        return self._relabelled(self.whole.test)[~self._tested_stand_ins]
+        clips = self._relabelled(self.whole.test)
+        return clips[(clips.labels != UNKNOWN) | (self.whole.test.labels == UNKNOWN)]
 
     @cached_property
     def test_stand_ins(self) -> Clips:
-        """The test clips of the stand-ins, which are neither known nor the split's unknown."""
-        return self._relabelled(self.whole.test)[self._tested_stand_ins]
+        """The known classes' test clips, with the stand-ins' as the only unknown ones."""
+        return self._relabelled(self.whole.test)[self.whole.test.labels != UNKNOWN]
 
     def describe(self) -> str:
         """What is held out, in one sentence."""
@@ -118,11 +119,6 @@ class Validated(Dataset):
             f'{self.title("val") if "val" in self.subsets else origin}. '
             f'Stand-ins for unknown classes: {listed(self.stand_ins) or "none"}.'
         )
-
-    @property
-    def _tested_stand_ins(self) -> np.ndarray:
-        clips = self.whole.test
-        return (clips.labels != UNKNOWN) & (self._relabelled(clips).labels == UNKNOWN)
 
     def _relabelled(self, clips: Clips) -> Clips:
         classes = [self.known.index(c) if c in self.known else UNKNOWN for c in self.whole.known]

@@ -3,18 +3,33 @@
 import inspect
 import logging
 from collections.abc import Collection, Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 from mmengine import Config
 from mmengine.hooks import EMAHook
-from mmengine.registry import HOOKS, MODELS, OPTIM_WRAPPERS, OPTIMIZERS, PARAM_SCHEDULERS, Registry
-from mmengine.runner import EpochBasedTrainLoop, set_random_seed
-from mmengine.utils import import_modules_from_strings
+from mmengine.registry import (
+    HOOKS,
+    LOOPS,
+    METRICS,
+    MODELS,
+    OPTIM_WRAPPERS,
+    OPTIMIZERS,
+    PARAM_SCHEDULERS,
+    Registry,
+)
+from mmengine.runner import EpochBasedTrainLoop, IterBasedTrainLoop, set_random_seed
 
 from mmossar.engine import hooks, optim, pseudo_labels  # noqa: F401 (registers them)
+from mmossar.engine.config import import_custom
 from mmossar.formats.store import Modality
 from mmossar.registry import BACKBONES, KINDS, TRANSFORMS
-from mmossar.utils.checks import check_non_negative, check_positive_int
+from mmossar.utils.checks import (
+    check_int_range,
+    check_non_negative,
+    check_positive,
+    check_positive_int,
+)
 from mmossar.utils.errors import InputError
 
 FRAGMENTS = dict(
@@ -26,7 +41,14 @@ FRAGMENTS = dict(
 DICTS = (
     *('data', 'backbone', 'method', 'scorer', 'condition', 'transforms', 'randomness'),
     *('train_cfg', 'optim_wrapper', 'default_hooks', 'custom_imports', 'val_cfg'),
+    *('env_cfg', 'log_processor', 'visualizer'),
 )
+# What the Runner takes out of a part's settings before it builds the part.
+BUILDERS = {
+    HOOKS: ['type', 'priority'],
+    PARAM_SCHEDULERS: ['type', 'convert_to_iter_based'],
+    OPTIM_WRAPPERS: ['type', 'constructor', 'paramwise_cfg'],
+}
 LIBRARIES = 'mmossar', 'mmengine', 'torch'
 REMEDIES = dict(
     skeletons='Choose a skeleton backbone, such as ctrgcn.',
@@ -42,10 +64,13 @@ def check_config(cfg: Config) -> None:
                 f'`{key}` is {cfg[key]!r}, but must be a dict. Set one of its entries, as in '
                 "scorer.type=KNN, or choose its fragment in the config's `_base_` or `fragments`."
             )
-    try:  # Reading a file imports them, but an option or another process may bring them too.
-        import_modules_from_strings(cfg.get('custom_imports', {}).get('imports'))
-    except ImportError as error:
-        raise InputError(f'custom_imports: {error}. Install it, or put it on PYTHONPATH.') from None
+    import_custom(cfg.get('custom_imports'))  # An option or another process may bring more.
+    if isinstance(cfg.get('train_cfg'), dict) and not _counts_epochs(cfg.train_cfg):
+        raise InputError(
+            'train_cfg counts iterations, but runs are seeded and resumed by epoch. For 2,000 '
+            'steps with a checkpoint every 200, write train_cfg = dict(max_epochs=10, '
+            'min_steps=2000). A scheduler may still have by_epoch=False.'
+        )
     for kind, keys in FRAGMENTS.items():
         if missing := [key for key in keys if cfg.get(key) is None]:
             raise InputError(
@@ -62,19 +87,51 @@ def check_config(cfg: Config) -> None:
             raise InputError(f'{name} is {value!r}. Give a whole number, 0 or more.')
     if not cfg.method.get('streams') or 'head' not in cfg.method:
         raise InputError("Set method.streams to a list such as ['joint'], and method.head.")
-    loop = {k: v for k, v in cfg.train_cfg.items() if k not in ('by_epoch', 'min_steps')}
-    check_settings('train_cfg', EpochBasedTrainLoop, loop)
+    _check_loop(cfg.train_cfg)
+    _check_values(cfg)
     check_settings('randomness', set_random_seed, cfg.randomness)
     _check_parts('optim_wrapper', OPTIM_WRAPPERS, {'type': 'OptimWrapper', **cfg.optim_wrapper})
-    check_non_negative(
-        'optim_wrapper.optimizer.lr', cfg.optim_wrapper.get('optimizer', {}).get('lr')
-    )
+    optimizer = cfg.optim_wrapper.get('optimizer') or {}
+    _check_parts('optim_wrapper.optimizer', OPTIMIZERS, [optimizer or dict(type=None)])
+    check_non_negative('optim_wrapper.optimizer.lr', optimizer.get('lr'))
     if cfg.get('log_level', 'INFO') not in logging.getLevelNamesMapping():
         raise InputError(f'log_level is {cfg.log_level!r}. Choose DEBUG, INFO, WARNING or ERROR.')
-    _check_parts('optim_wrapper.optimizer', OPTIMIZERS, cfg.optim_wrapper.get('optimizer', {}))
     _check_parts('param_scheduler', PARAM_SCHEDULERS, cfg.get('param_scheduler'))
-    _check_parts('default_hooks', HOOKS, list(cfg.get('default_hooks', {}).values()))
+    _check_parts('default_hooks', HOOKS, list((cfg.get('default_hooks') or {}).values()))
     _check_parts('custom_hooks', HOOKS, cfg.get('custom_hooks'))
+    _check_parts('val_evaluator', METRICS, cfg.get('val_evaluator'))
+
+
+def _counts_epochs(loop: Mapping[str, Any]) -> bool:
+    by_steps = is_a(loop, LOOPS, IterBasedTrainLoop) or 'max_iters' in loop
+    return loop.get('by_epoch', True) is True and not by_steps
+
+
+def _check_loop(settings: Mapping[str, Any]) -> None:
+    loop = {'type': 'EpochBasedTrainLoop', **settings}
+    if not is_a(loop, LOOPS, EpochBasedTrainLoop):
+        raise InputError(
+            f'train_cfg.type is {loop["type"]!r}. Name EpochBasedTrainLoop, or a subclass of it.'
+        )
+    own = {key: loop[key] for key in loop if key not in ('type', 'by_epoch', 'min_steps')}
+    check_settings(
+        'train_cfg', LOOPS.get(loop['type']), own, ['runner', 'dataloader'], ['min_steps']
+    )
+    for key, least in ('val_interval', 1), ('val_begin', 0):
+        check_int_range(f'train_cfg.{key}', loop.get(key, 1), least, 2**32)
+
+
+def _check_values(cfg: Config) -> None:
+    """A word where a flag belongs would be true, even 'no'."""
+    flags = dict(cfg.randomness, amp=cfg.get('amp'))
+    for key in 'amp', 'deterministic', 'diff_rank_seed':
+        if flags.get(key) not in (None, False, True):
+            raise InputError(f'`{key}` is {flags[key]!r}. Give True or False.')
+    for key in 'work_dir', 'load_from':
+        if not isinstance(cfg.get(key) or '', str | Path):
+            raise InputError(f'`{key}` is {cfg[key]!r}. Give a path, as in {key}=./{cfg[key]}.')
+    if cfg.method.get('clip_grad'):
+        check_positive('method.clip_grad', cfg.method.clip_grad)
 
 
 def takes(part: Any) -> Modality:
@@ -118,6 +175,10 @@ def as_list(parts: Any) -> list[Any]:
     return list(filter(None, parts if isinstance(parts, list | tuple) else [parts]))
 
 
+def hooks_of(cfg: Any) -> list[Any]:
+    return as_list([*(cfg.get('default_hooks') or {}).values(), *as_list(cfg.get('custom_hooks'))])
+
+
 def is_a(settings: Mapping[str, Any], registry: Registry, kind: type) -> bool:
     """Whether a part's settings name a subclass of ``kind`` in one of mmengine's registries."""
     part = registry.get(str(settings.get('type')))
@@ -126,35 +187,45 @@ def is_a(settings: Mapping[str, Any], registry: Registry, kind: type) -> bool:
 
 def _check_parts(where: str, registry: Registry, parts: Any) -> None:
     for settings in as_list(parts):
+        if not isinstance(settings, Mapping):
+            raise InputError(f'{where} has {settings!r} for a part. Write dict(type={settings!r}).')
         part = registry.get(str(settings.get('type')))
         if part is None:
             raise InputError(
                 f'{where} has the unknown type {settings.get("type")!r}. '
                 f'Choose from: {", ".join(sorted(registry.module_dict))}.'
             )
-        its_own: tuple[str, ...] = (
-            'type',
-            'priority',
-            'convert_to_iter_based',
-            'constructor',
-            'paramwise_cfg',
-        )
+        own = {
+            key: settings[key] for key in settings if key not in BUILDERS.get(registry, ['type'])
+        }
         if is_a(settings, HOOKS, EMAHook):  # It hands the rest to its average.
-            average = MODELS.get(settings.get('ema_type', 'ExponentialMovingAverage'))
-            its_own += tuple(inspect.signature(average).parameters)[1:]
-        check_settings(where, part, {k: v for k, v in settings.items() if k not in its_own})
+            average = dict(type=settings.get('ema_type', 'ExponentialMovingAverage'))
+            average |= {key: own.pop(key) for key in list(own) if key not in settings_of(EMAHook)}
+            _check_parts(f'{where}: EMAHook', MODELS, average)
+        check_settings(where, part, own)
 
 
 def check_settings(
-    where: str, part: Any, settings: Mapping[str, Any], taken: Collection[str] = ()
+    where: str,
+    part: Any,
+    settings: Mapping[str, Any],
+    taken: Collection[str] = (),
+    more: Collection[str] = (),
 ) -> None:
     """Refuse a setting that a part lacks, or that is ``taken`` from elsewhere in the config."""
+    names = [*settings_of(part, taken), *more]
+    if unknown := [key for key in settings if key not in names]:
+        raise InputError(
+            f'{where} has no `{unknown[0]}`. Its settings are: {", ".join(names) or "none"}. '
+            'If it comes from a base config, `_delete_=True` drops what that has set.'
+        )
+
+
+def settings_of(part: Any, taken: Collection[str] = ()) -> list[str]:
     names: list[str] = []
     for each in getattr(part, '__mro__', [part]):  # A class may pass **kwargs on to its bases.
         parameters = inspect.signature(each).parameters.values()
         names += [p.name for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
         if all(p.kind != p.VAR_KEYWORD for p in parameters):
             break
-    names = [name for name in dict.fromkeys(names) if name not in taken]
-    if unknown := [key for key in settings if key not in names]:
-        raise InputError(f'{where} has no `{unknown[0]}`. Its settings are: {", ".join(names)}.')
+    return [name for name in dict.fromkeys(names) if name not in taken]

@@ -27,12 +27,12 @@ def check_compiler(options: Options, cuda_graphs: Any = False) -> None:
         return
     if not isinstance(options, bool | dict):
         raise InputError(f"`compile` is {options!r}. Give True, or torch.compile's keywords.")
-    if cuda_graphs and _captures(_keywords(options)):
-        raise InputError(
-            f'compile={options} records CUDA graphs of its own, which `cuda_graphs` cannot '
-            "capture. Use compile=True, or the mode 'max-autotune-no-cudagraphs'."
-        )
     try:
+        if cuda_graphs and _captures(_keywords(options)):
+            raise InputError(
+                f'compile={options} records CUDA graphs of its own, which `cuda_graphs` cannot '
+                "capture. Use compile=True, or the mode 'max-autotune-no-cudagraphs'."
+            )
         torch.compile(lambda x: x.sin() + 1, **_keywords(options))(torch.ones(2).to(get_device()))
     except (RuntimeError, TypeError) as error:
         cause = str(getattr(error, 'inner_exception', error)).partition('\n')[0]
@@ -80,15 +80,16 @@ def replacing_forward(module: nn.Module, forward: Callable[..., Tensor]) -> Iter
 
 
 def _keywords(options: Options) -> dict[str, Any]:
-    return dict(dynamic=False) | (options if isinstance(options, dict) else DEFAULTS)
+    keywords = dict(dynamic=False) | (options if isinstance(options, dict) else {})
+    if keywords.get('backend', 'inductor') == 'inductor':  # torch takes a mode or options.
+        mode = torch._inductor.list_mode_options(keywords.pop('mode', None) or 'default')
+        keywords['options'] = DEFAULTS['options'] | mode | (keywords.get('options') or {})
+    return keywords
 
 
 def _captures(keywords: dict[str, Any]) -> bool:
-    return (
-        keywords.get('mode') in ('reduce-overhead', 'max-autotune')
-        or keywords.get('backend') == 'cudagraphs'
-        or 'triton.cudagraphs' in (keywords.get('options') or ())
-    )
+    options = keywords.get('options') or {}
+    return keywords.get('backend') == 'cudagraphs' or bool(options.get('triton.cudagraphs'))
 
 
 def _in_training(forward: Callable[..., Tensor], keywords: dict[str, Any]) -> Callable[..., Tensor]:

@@ -17,10 +17,13 @@ from torch import Tensor
 from tqdm import tqdm
 
 from mmossar.engine.inference import infer
+from mmossar.engine.launch import get_device
 from mmossar.engine.optim import Float32OptimWrapper
 from mmossar.models.protocols import EpochAware
 from mmossar.structures import Epoch
 from mmossar.utils.errors import InputError
+
+BEST = 'rule', 'greater_keys', 'less_keys'  # the settings that go with `save_best`
 
 
 class Diverged(InputError):
@@ -32,9 +35,7 @@ def same_random_state() -> Iterator[None]:
     """Leave the random generators as they were."""
     python, numpy = random.getstate(), np.random.get_state()
     try:
-        with torch.random.fork_rng(
-            [torch.cuda.current_device()] if torch.cuda.is_available() else []
-        ):
+        with torch.random.fork_rng([torch.cuda.current_device()] if get_device() == 'cuda' else []):
             yield
     finally:
         random.setstate(python)
@@ -125,6 +126,19 @@ class FiniteWeightsHook(Hook):
             _diverged(runner, 'the weights are not finite after')
 
 
+class FrozenHook(Hook):
+    """Keep the optimizer's groups with ``lr_mult=0`` at zero, where a schedule has a floor."""
+
+    priority = 'HIGHEST'
+
+    def __init__(self, groups: list[int]) -> None:
+        self.groups = groups
+
+    def before_train_iter(self, runner: Any, *_: Any, **__: Any) -> None:
+        for group in self.groups:
+            runner.optim_wrapper.param_groups[group]['lr'] = 0.0
+
+
 def _diverged(runner: Any, fault: str) -> None:
     raise Diverged(
         f'{runner.work_dir}: {fault} epoch {runner.epoch + 1}. '
@@ -136,19 +150,20 @@ def _diverged(runner: Any, fault: str) -> None:
 class SaveProgressHook(CheckpointHook):
     """Replace ``last.pth`` after every ``interval`` epochs, and after each validation.
 
-    It takes ``CheckpointHook``'s settings too. Only with ``max_keep_ckpts`` does it keep epochs.
+    It takes ``CheckpointHook``'s settings too. Those for a file of each epoch ask for them.
     """
 
     priority = 'LOWEST'
 
     def __init__(self, interval: int = 1, **settings: Any) -> None:
         super().__init__(interval, **settings)
-        self.keeps_epochs = 'max_keep_ckpts' in settings
+        self.keeps_epochs = bool(settings.keys() - {*BEST, 'save_best', 'out_dir'})
 
     def after_train_epoch(self, runner: Any) -> None:
         if self.keeps_epochs:
             super().after_train_epoch(runner)
-        if self.every_n_epochs(runner, self.interval) and not _validates_next(runner):
+        due = not self.by_epoch or self.every_n_epochs(runner, self.interval)
+        if due and not _validates_next(runner):
             runner.save_progress(runner.epoch + 1)
 
     def after_val(self, runner: Any) -> None:

@@ -6,11 +6,13 @@ import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from datetime import timedelta
 from typing import TypeVar
 
 import torch
 from mmengine import dist
 
+from mmossar.utils.checks import check_choice, check_positive
 from mmossar.utils.errors import InputError
 
 RANK_VARIABLES = dict(pytorch='RANK', slurm='SLURM_PROCID')
@@ -47,8 +49,13 @@ def check_gpus(ranks: int) -> None:
 
 
 @contextmanager
-def launched(launcher: str) -> Iterator[None]:
-    """Be one of the ranks that ``launcher`` started: 'pytorch' (torchrun) or 'slurm'."""
+def launched(launcher: str, backend: str = 'nccl', timeout: float | None = None) -> Iterator[None]:
+    """Be one of the ranks that ``launcher`` started: 'pytorch' (torchrun) or 'slurm'.
+
+    The settings are ``env_cfg.dist_cfg``'s. Without a GPU, gloo stands in for NCCL.
+    """
+    check_choice('env_cfg.dist_cfg.backend', backend, ['nccl', 'gloo'])
+    wait = None if timeout is None else check_positive('env_cfg.dist_cfg.timeout', timeout)
     if RANK_VARIABLES[launcher] not in os.environ:
         raise InputError(
             f'--launcher {launcher} found no {RANK_VARIABLES[launcher]} in the environment. '
@@ -60,11 +67,13 @@ def launched(launcher: str) -> Iterator[None]:
         os.environ.setdefault('MASTER_PORT', str(20000 + int(os.environ['SLURM_JOB_ID']) % 10000))
     if torch.cuda.is_available():
         check_gpus(int(os.environ.get('LOCAL_WORLD_SIZE', 1)))
-        dist.init_dist(launcher, 'nccl')
+        dist.init_dist(launcher, backend, timeout=wait)
     else:  # mmengine's launchers need a GPU.
         if launcher == 'slurm':
             _describe_slurm_step()
-        torch.distributed.init_process_group('gloo')
+        torch.distributed.init_process_group(
+            'gloo', timeout=timedelta(seconds=wait) if wait else None
+        )
     try:
         yield
         dist.barrier()

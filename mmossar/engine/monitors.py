@@ -7,7 +7,7 @@ from mmengine.hooks import CheckpointHook, EarlyStoppingHook
 from mmengine.optim import ReduceOnPlateauParamScheduler
 from mmengine.registry import HOOKS, PARAM_SCHEDULERS
 
-from mmossar.engine.checks import as_list, is_a
+from mmossar.engine.checks import as_list, hooks_of, is_a
 from mmossar.evaluation.catalogue import registered_metrics
 from mmossar.utils.errors import InputError
 
@@ -26,9 +26,7 @@ def metric_name(metric: str, scorer: str, rank: int) -> str:
 
 
 def monitors(cfg: Mapping[str, Any]) -> Iterator[Monitor]:
-    for hook in as_list(
-        [*cfg.get('default_hooks', {}).values(), *as_list(cfg.get('custom_hooks'))]
-    ):
+    for hook in hooks_of(cfg):
         if is_a(hook, HOOKS, CheckpointHook) and hook.get('save_best'):
             yield Monitor(hook, 'save_best', as_list(hook['save_best']))
         elif is_a(hook, HOOKS, EarlyStoppingHook):

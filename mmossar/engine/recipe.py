@@ -8,7 +8,7 @@ from mmengine import Config
 
 from mmossar.datasets.dataset import Dataset
 from mmossar.engine.checks import check_settings
-from mmossar.engine.config import fragment, join, override, shipped
+from mmossar.engine.config import check_options, fragment, import_custom, join, override, shipped
 from mmossar.engine.training_data import TrainingData
 from mmossar.formats.store import ClipStore
 from mmossar.skeleton.body import is_body
@@ -16,12 +16,24 @@ from mmossar.utils.errors import InputError
 
 METHOD, BACKBONE, SCHEDULE = 'motion', 'ctrgcn_small', 'repeated'
 FRAMES = 32
+CHOOSING = 'default_backbone', 'default_schedule', 'few_shot', 'no_body', 'steps_per_clip'
 QUIET: dict[str, Any] = {
     'log_level': 'ERROR',
     'visualizer.vis_backends': [],
     'default_hooks.logger': None,
     'default_hooks.checkpoint': None,
 }
+
+
+def take_options(options: Mapping[str, Any] | None, **fragments: str | None) -> None:
+    """Refuse idle options, and import custom parts: a layout is needed before the recipe is."""
+    given = options or {}
+    check_options(given, ['randomness.seed'], 'Give the seed as --seed, or `seed`.')
+    check_options(given, ['work_dir'], 'The model file is all that is kept.')
+    check_options(given, CHOOSING, 'It acts before the options do. Set what it would have set.')
+    imports = {key: given[key] for key in given if key.startswith('custom_imports')}
+    parts = [fragment(f'{kind}s', name) for kind, name in fragments.items() if name]
+    import_custom(join(parts, imports).custom_imports)
 
 
 def recipe(

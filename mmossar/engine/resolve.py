@@ -12,8 +12,8 @@ from torch import Tensor
 from mmossar.datasets.dataset import Dataset
 from mmossar.datasets.validation import Validated, hold_out
 from mmossar.engine.checkpoint import load_weights
-from mmossar.engine.checks import as_list, check_config, check_modality, check_settings
-from mmossar.engine.config import TRAINING_KEYS
+from mmossar.engine.checks import as_list, check_config, check_modality, check_settings, settings_of
+from mmossar.engine.config import TRAINING_KEYS, override
 from mmossar.engine.init_cfg import own_settings
 from mmossar.engine.launch import get_device
 from mmossar.engine.lineage import Origin
@@ -41,6 +41,18 @@ def plain(value: Any) -> Any:
 def without_rule(scorer: Mapping[str, Any]) -> dict[str, Any]:
     """A scorer's own settings. Its ``threshold`` is the engine's to set."""
     return {key: value for key, value in scorer.items() if key != 'threshold'}
+
+
+def _check_scorer(settings: Mapping[str, Any]) -> None:
+    """Name the scorers that have a setting which the config's lacks."""
+    own = settings_of(SCORERS.part_of(settings))
+    for key in settings.keys() - {'type', 'threshold', *own}:
+        if others := [name for name in SCORERS.names() if key in settings_of(SCORERS.find(name))]:
+            raise InputError(
+                f'The scorer {settings["type"]} has no `{key}`, which is a setting of '
+                f'{", ".join(others)}. For one of them, give the options scorer._delete_=True '
+                f'scorer.type=NAME scorer.{key}={settings[key]}.'
+            )
 
 
 @dataclass(frozen=True)
@@ -88,6 +100,7 @@ class Experiment:
 
     def build_scorer(self, settings: Mapping[str, Any]) -> Scorer:
         """Build a scorer, if the method's head gives what it requires."""
+        _check_scorer(settings)
         scorer = SCORERS.build(without_rule(settings))
         self.rule(settings)
         if missing := self._missing(scorer):
@@ -117,10 +130,13 @@ class Experiment:
 def resolve(cfg: Config, data: Dataset | None = None) -> Experiment:
     """Derive the model's settings from a config and a data set, by default the config's own."""
     check_config(cfg)
+    if cfg.get('compile') == {}:  # As in mmengine, an empty dict asks for the defaults.
+        cfg = override(cfg, dict(compile=True))
     data = _with_validation(cfg, data or DATASETS.build({'type': 'OpenSetData', **cfg.data}))
     losses = map(LOSSES.part_of, filter(None, cfg.method.get('losses', {}).values()))
     method = dict(type=recognizer_for(*losses), losses={}) | plain(cfg.method)
     method.pop('clip_grad', None)
+    method.update(streams=as_list(method['streams']), losses=_by_name(method['losses']))
     backbone = own_settings(plain(cfg.backbone))
     transforms = backbone.pop('transforms', cfg.transforms)  # The schedule's are for skeletons.
     derived: dict[str, Any] = dict(
@@ -156,6 +172,17 @@ def resolve(cfg: Config, data: Dataset | None = None) -> Experiment:
     return Experiment(cfg, data, plain(model), plain(training))
 
 
+def _by_name(losses: Any) -> dict[str, Any]:
+    """Losses may be a list, or one alone. Each is then named after its type."""
+    if isinstance(losses, dict) and 'type' not in losses:
+        return losses
+    named: dict[str, Any] = {}
+    for loss in as_list(losses):
+        name = LOSSES.part_of(loss).__name__.lower()
+        named[f'{name}{len(named)}' if name in named else name] = loss
+    return named
+
+
 def _with_validation(cfg: Config, data: Dataset) -> Dataset:
     """Hold out what ``val_cfg`` asks for. A protocol's ``val`` alone keeps every known class."""
     settings = cfg.get('val_cfg')
@@ -166,5 +193,5 @@ def _with_validation(cfg: Config, data: Dataset) -> Dataset:
     if settings.get('type', 'ValLoop') != 'ValLoop':
         raise InputError(f"val_cfg.type is {settings['type']!r}. Write 'ValLoop', or leave it out.")
     own = {key: value for key, value in settings.items() if key not in ('type', 'scorers')}
-    check_settings('val_cfg', hold_out, own, taken=['whole'])
+    check_settings('val_cfg', hold_out, own, taken=['whole'], more=['scorers'])
     return data if isinstance(data, Validated) else hold_out(data, **plain(own))

@@ -4,6 +4,8 @@ import logging
 import os
 import uuid
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from importlib.util import find_spec
 from pathlib import Path
 from types import SimpleNamespace
@@ -14,6 +16,8 @@ import torch
 from mmengine import dist
 from mmengine.hooks import EarlyStoppingHook, ParamSchedulerHook
 from mmengine.model import MMDistributedDataParallel
+from mmengine.optim import OneCycleLR
+from mmengine.registry import PARAM_SCHEDULERS
 from mmengine.utils.dl_utils import misc
 from torch import Tensor, nn
 
@@ -21,7 +25,14 @@ from mmossar import __version__
 from mmossar.datasets.clips import TrainLoader
 from mmossar.datasets.validation import Validated
 from mmossar.engine.checkpoint import LAST, Checkpoint
-from mmossar.engine.hooks import EpochHook, FiniteWeightsHook, same_random_state, start_epoch
+from mmossar.engine.checks import is_a
+from mmossar.engine.hooks import (
+    EpochHook,
+    FiniteWeightsHook,
+    FrozenHook,
+    same_random_state,
+    start_epoch,
+)
 from mmossar.engine.launch import get_device
 from mmossar.engine.lineage import seen_in
 from mmossar.engine.replay import accelerated
@@ -29,6 +40,7 @@ from mmossar.engine.resolve import Experiment, plain
 from mmossar.engine.settings import runner_settings
 from mmossar.engine.validation import ValLoop
 from mmossar.models.recognizers import MultiStream
+from mmossar.utils.errors import InputError
 from mmossar.utils.files import write_json
 
 CHATTER = ('Hooks will be executed', 'Exp name', 'Checkpoints will be saved')
@@ -37,11 +49,30 @@ CHATTER = ('Hooks will be executed', 'Exp name', 'Checkpoints will be saved')
 misc.pkgutil = SimpleNamespace(find_loader=find_spec)
 
 
+@contextmanager
+def _explained(key: str) -> Iterator[None]:
+    """mmengine's parts check their values as they are built, each with its own kind of error."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (AssertionError, AttributeError, KeyError, TypeError, ValueError) as error:
+        raise InputError(
+            f'{key} cannot be built: {type(error).__name__}: {error}. Mend that setting.'
+        ) from error
+
+
 class Runner(mmengine.runner.Runner):
     """Train ``network`` for one ``stage`` of an experiment, after any ``progress`` in it.
 
     It has no test loop, so no test clip can steer a run.
     """
+
+    setup_env = _explained('env_cfg')(mmengine.runner.Runner.setup_env)
+    register_hook = _explained('A hook')(mmengine.runner.Runner.register_hook)
+    build_train_loop = _explained('train_cfg')(mmengine.runner.Runner.build_train_loop)
+    build_visualizer = _explained('visualizer')(mmengine.runner.Runner.build_visualizer)
+    build_log_processor = _explained('log_processor')(mmengine.runner.Runner.build_log_processor)
 
     def __init__(
         self,
@@ -80,6 +111,36 @@ class Runner(mmengine.runner.Runner):
     def train(self) -> nn.Module:
         with accelerated(self.network, self.cfg):
             return super().train()
+
+    def call_hook(self, fn_name: str, **kwargs: Any) -> None:
+        with _explained('A hook') if fn_name in ('before_run', 'before_train') else nullcontext():
+            super().call_hook(fn_name, **kwargs)
+
+    @_explained('optim_wrapper')
+    def build_optim_wrapper(self, optim_wrapper: Any) -> Any:
+        wrapper = super().build_optim_wrapper(optim_wrapper)
+        limit, parameters = self.cfg.method.get('clip_grad'), list(self.network.parameters())
+
+        def clip(*_: Any) -> None:
+            nn.utils.clip_grad_norm_(parameters, limit)
+
+        if limit and self.cfg.optim_wrapper.get('clip_grad'):  # The wrapper has room for one.
+            wrapper.optimizer.register_step_pre_hook(clip)
+        groups = wrapper.param_groups
+        if frozen := [n for n, group in enumerate(groups) if not group['lr']]:
+            self.register_hook(FrozenHook(frozen))
+        return wrapper
+
+    @_explained('param_scheduler')
+    def build_param_scheduler(self, scheduler: Any) -> Any:
+        """One cycle would ignore the optimizer's ``lr``, and each group's multiple of it."""
+        rate = self.cfg.optim_wrapper.optimizer.lr
+        factors = [group['lr'] / (rate or 1) for group in self.optim_wrapper.param_groups]
+        for each in scheduler:
+            peak = each.get('eta_max', rate)
+            if is_a(each, PARAM_SCHEDULERS, OneCycleLR) and not isinstance(peak, list | tuple):
+                each['eta_max'] = [peak * factor for factor in factors]
+        return super().build_param_scheduler(scheduler)
 
     def _maybe_compile(self, target: str) -> None:
         """mmengine would compile the whole step, and again for each length of clip."""

@@ -76,7 +76,7 @@ def set_up(
         load_weights(network, progress.state_dict, path)
         experiment.inherited.extend(progress.clips)
         return network, progress
-    check_effects(experiment)
+    check_effects(experiment, network)
     if cfg.get('load_from'):
         start = Checkpoint.load(cfg.load_from)
         check_unseen(experiment, start, cfg.load_from)

@@ -20,7 +20,13 @@ def _import_package(name: str) -> None:
 @functools.cache
 def _import_plugins() -> None:
     for plugin in entry_points(group='mmossar.plugins'):
-        plugin.load()
+        try:
+            plugin.load()
+        except Exception as error:  # It is another's program, which may fail in any way.
+            raise InputError(
+                f'The plugin {plugin.name} cannot be imported from {plugin.value}: '
+                f'{type(error).__name__}: {error}. Mend it, or uninstall it.'
+            ) from error
 
 
 class PlainRegistry:

@@ -129,7 +129,20 @@ class MultiStream(BaseModel):
                 head.loss(outputs.logits[:, stream], outputs.features[:, stream], labels)
                 for stream, head in enumerate(self.heads)
             ]
-            auxiliary = {
-                f'loss_{name}': loss(outputs, labels) for name, loss in self.losses.items()
-            }
+            auxiliary: dict[str, Tensor] = {}
+            for name, loss in self.losses.items():
+                auxiliary |= _terms(name, loss(outputs, labels))
         return dict(loss_head=torch.stack(own).sum(), **auxiliary)
+
+
+def _terms(name: str, value: Tensor | Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """Name what a loss gave. As in mmengine, a dict's keys without 'loss' are only logged."""
+    if not isinstance(value, Mapping):
+        return {f'loss_{name}': value}
+    if not any('loss' in key for key in value):
+        raise InputError(
+            f'The loss {name} gives the terms {", ".join(value)}, of which none would be trained '
+            "on. Put 'loss' in the name of each that should be."
+        )
+    own = name.replace('loss', '')
+    return {f'{key}_{own}': term for key, term in value.items()}
