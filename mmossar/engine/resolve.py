@@ -133,10 +133,11 @@ def resolve(cfg: Config, data: Dataset | None = None) -> Experiment:
     if cfg.get('compile') == {}:  # As in mmengine, an empty dict asks for the defaults.
         cfg = override(cfg, dict(compile=True))
     data = _with_validation(cfg, data or DATASETS.build({'type': 'OpenSetData', **cfg.data}))
-    losses = map(LOSSES.part_of, filter(None, cfg.method.get('losses', {}).values()))
-    method = dict(type=recognizer_for(*losses), losses={}) | plain(cfg.method)
+    losses = _by_name(plain(cfg.method.get('losses', {})))
+    kind = recognizer_for(*map(LOSSES.part_of, filter(None, losses.values())))
+    method = dict(type=kind, losses={}) | plain(cfg.method)
     method.pop('clip_grad', None)
-    method.update(streams=as_list(method['streams']), losses=_by_name(method['losses']))
+    method.update(streams=as_list(method['streams']), losses=losses)
     backbone = own_settings(plain(cfg.backbone))
     transforms = backbone.pop('transforms', cfg.transforms)  # The schedule's are for skeletons.
     derived: dict[str, Any] = dict(
