@@ -31,6 +31,10 @@ from mmossar.structures import Batch
 ARMS = Layout(['neck', 'left_elbow', 'left_hand', 'right_elbow', 'right_hand'], [0, 0, 1, 0, 3])
 SMALL = dict(heads=2, groups=2, width=8, features=8, layers=2)
 ONE_BLOCK = {'backbone.widths': [8], 'backbone.strides': [2], 'data.people': 2}
+FINE_TUNING = {
+    **{'backbone.frozen_stages': 0, 'train_cfg.max_epochs': 2, 'val_cfg': {}, 'batch_size': 4},
+    'custom_hooks': [dict(type='EMAHook', momentum=0.3)],
+}
 NAMES = [
     name
     for name, kind in zip(BACKBONES.names(), map(BACKBONES.find, BACKBONES.names()))
@@ -312,6 +316,7 @@ def float64(monkeypatch):
         ('adabn', {}, 3),  # One pass has no gradient, and the other no momentum.
         # Four calls a step, and frozen statistics in the second stage.
         ('coloseo', {}, 8),
+        ('softmax', FINE_TUNING, 1),
     ],
 )
 def test_a_method_trains_alike(method, options, passes, motions, tmp_path, captures, float64):
