@@ -9,11 +9,15 @@ from contextlib import ExitStack, contextmanager, nullcontext
 from functools import cache
 from unittest import mock
 
+import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 aten = torch.ops.aten
 NEEDS_VALUES = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
+on_a_gpu_too = pytest.mark.parametrize(
+    'device', ['cpu', pytest.param('cuda', marks=pytest.mark.gpu)]
+)
 
 
 def tensors(*values):

@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 import tiny
 import torch
+from imitated_graphs import on_a_gpu_too
 from torch.testing import assert_close
 from videofiles import write_actions
 
@@ -23,10 +24,6 @@ from mmossar.engine.launch import get_device
 from mmossar.engine.recipe import QUIET
 from mmossar.engine.resolve import resolve
 from mmossar.models.backbones.i3d import I3D
-
-on_a_gpu_too = pytest.mark.parametrize(
-    'device', ['cpu', pytest.param('cuda', marks=pytest.mark.gpu)]
-)
 
 
 @pytest.mark.skipif(not torch.version.cuda, reason='this build of torch has no CUDA')

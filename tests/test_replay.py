@@ -10,7 +10,7 @@ import tiny
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from imitated_graphs import imitated
+from imitated_graphs import imitated, on_a_gpu_too
 from test_waiting import no_waiting
 from torch import nn
 from torch._dynamo.testing import CompileCounterWithBackend
@@ -40,9 +40,6 @@ NAMES = [
     for name, kind in zip(BACKBONES.names(), map(BACKBONES.find, BACKBONES.names()))
     if issubclass(kind, Backbone) or getattr(kind, 'capturable', False)
 ]
-on_a_gpu_too = pytest.mark.parametrize(
-    'device', ['cpu', pytest.param('cuda', marks=pytest.mark.gpu)]
-)
 
 
 @pytest.fixture

@@ -60,7 +60,7 @@ def _experiment(folder: str, backbone: str, method: str, **flags: bool) -> Exper
 
 
 def _flops(network: Any, batch: Batch) -> dict[str, int]:
-    train = flops(lambda: sum(network(batch, 'loss').values()).backward())  # type: ignore[attr-defined]
+    train = flops(lambda: network.parse_losses(network(batch, 'loss'))[0].backward())
     with torch.no_grad():
         return dict(train=train, infer=flops(lambda: network.eval()(batch)))
 
