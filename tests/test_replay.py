@@ -139,7 +139,8 @@ def test_the_fixed_rows_hold_everyone_and_never_shrink(batches, slots):
 def test_calls_in_one_step_and_accumulated_gradients_overwrite_nothing(captures):
     def work(backbone):
         for _ in range(2):
-            (loss_of(backbone, 1) * loss_of(backbone, 2)).backward()
+            loss_of(backbone).backward()
+        (loss_of(backbone, 1) * loss_of(backbone, 2)).backward()
         return update(backbone), step(backbone)
 
     assert_follows(build(), work)
