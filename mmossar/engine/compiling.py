@@ -80,7 +80,7 @@ def replacing_forward(module: nn.Module, forward: Callable[..., Tensor]) -> Iter
 
 
 def _keywords(options: Options) -> dict[str, Any]:
-    keywords = dict(dynamic=False) | (options if isinstance(options, dict) else {})
+    keywords: dict[str, Any] = dict(dynamic=False) | (options if isinstance(options, dict) else {})
     if keywords.get('backend', 'inductor') == 'inductor':  # torch takes a mode or options.
         mode = torch._inductor.list_mode_options(keywords.pop('mode', None) or 'default')
         keywords['options'] = DEFAULTS['options'] | mode | (keywords.get('options') or {})
