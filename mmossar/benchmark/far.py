@@ -48,11 +48,20 @@ class Far:
         kept = np.array([folded(name) not in excluded for name in names])[actions]
         for seen in filter(None, [near.train, near.target, near.held]):
             kept &= ~self.data.test.copies_of(seen)
+        if near.outliers:  # An action that the outliers showed is no longer unknown.
+            kept &= ~np.isin(actions, self._shown(near.outliers, actions))
         if not kept.any():
             raise InputError(f'far={self.name} has no unknown action. Choose another data set.')
         clips = replace(self.data.test[kept], people=near.people, layout=near.layout)
         clips = replace(clips, labels=np.full(len(clips), UNKNOWN))
         return clips, [f'{self.name} {names[action]}' for action in actions[kept]]
+
+    def _shown(self, outliers: Clips, actions: np.ndarray) -> np.ndarray:
+        """Those of the test clips' ``actions`` of which the store has a clip among the outliers."""
+        test = self.data.test
+        every = replace(test, ids=np.arange(len(test.store)), labels=np.zeros(len(test.store)))
+        shown = {test.store.labels[clip] for clip in every.ids[every.copies_of(outliers)]}
+        return actions[[test.store.labels[clip] in shown for clip in test.ids]]
 
 
 def check_without(without: Sequence[str], sets: Sequence[Far]) -> None:

@@ -127,6 +127,7 @@ class TrainLoader:
 
     An epoch is one pass, or goes on through further shuffles until it has ``min_steps`` steps.
     With a ``target``, each step has as many of its clips too, and a pass is over the longer list.
+    ``outliers`` take the target's place in a step, but do not lengthen a pass.
     The steps depend on the seed and the epoch alone, not on the number of ranks.
     """
 
@@ -137,9 +138,10 @@ class TrainLoader:
         seed: int,
         min_steps: int = 0,
         target: Clips | None = None,
+        outliers: Clips | None = None,
     ) -> None:
         self.dataset, self.target, self.batch_size = dataset, target, batch_size
-        self.seed, self.min_steps = seed, min_steps
+        self.seed, self.min_steps, self.outliers = seed, min_steps, outliers
         self.epoch = 0
 
     def __len__(self) -> int:
@@ -148,9 +150,9 @@ class TrainLoader:
 
     def __iter__(self) -> Iterator[Batch]:
         source = self._steps(self.dataset, [self.seed, self.epoch])
-        if self.target is None:
+        if not (unlabelled := self.target or self.outliers):
             return source
-        target = self._steps(self.target, [self.seed, self.epoch, 1])
+        target = self._steps(unlabelled, [self.seed, self.epoch, 1])
         return (replace(ours, target=theirs) for ours, theirs in zip(source, target))
 
     def _steps(self, clips: Clips, entropy: list[int]) -> Iterator[Batch]:

@@ -60,6 +60,7 @@ class Dataset:
         source: Names the stores and how they are read. Equal sources have equal digests.
         train_settings, test_settings: What else decides the training, and the test clips'
             labels. Checkpoints and results are identified by them.
+        open_outliers: Gives the ``outliers``, if the method has any.
     """
 
     subsets: Mapping[str, tuple[Domain, str | np.ndarray]]
@@ -72,6 +73,7 @@ class Dataset:
     source: str = ''
     train_settings: Mapping[str, Any] = field(default_factory=dict)
     test_settings: Any = None
+    open_outliers: Callable[['Dataset'], Clips] | None = None
 
     def __post_init__(self) -> None:
         for key in 'people', 'frames', 'spans':
@@ -109,6 +111,11 @@ class Dataset:
     def target(self) -> Clips | None:
         """Training clips of the test clips' domain, with no labels."""
         return self._without_copies('target', 'test', 'held') if 'target' in self.subsets else None
+
+    @cached_property
+    def outliers(self) -> Clips | None:
+        """Extra training clips, of none of the data set's classes."""
+        return self.open_outliers(self) if self.open_outliers else None
 
     @cached_property
     def held(self) -> Clips | None:
@@ -166,8 +173,10 @@ class Dataset:
 
     @property
     def digest(self) -> str:
-        """The only store's digest, or a hash of the domains'."""
+        """The only store's digest, or a hash of the domains' and the outliers'."""
         digests = {name: store.digest for name, store in self._stores().items()}
+        if self.outliers:
+            digests = dict(own=''.join(digests.values()), outliers=self.outliers.store.digest)
         return digests.get('') or hashlib.sha256(''.join(digests.values()).encode()).hexdigest()
 
     def facts(self) -> dict[str, Any]:

@@ -48,7 +48,8 @@ def seen_in(data: Dataset) -> Seen:
     domain, validated = data.subsets['train'][0], set()
     labels = _column(domain.store.labels, [data.train])
     trained = {*_keys_in(domain, [*labels, *data.known]), *_contents(data.train)}
-    trained.update(_contents(data.target) if data.target else ())
+    for unlabelled in filter(None, [data.target, data.outliers]):
+        trained.update(_contents(unlabelled))
     if isinstance(data, Validated):
         stand_ins = _keys_in(_domain(data, 'val'), _unknown_labels(data.val))
         validated = stand_ins.union(_contents(data.val))

@@ -10,6 +10,7 @@ from mmengine import Config
 from torch import Tensor
 
 from mmossar.datasets.dataset import Dataset
+from mmossar.datasets.outliers import with_outliers
 from mmossar.datasets.validation import Validated, hold_out
 from mmossar.engine.checkpoint import load_weights
 from mmossar.engine.checks import as_list, check_config, check_modality, check_settings, settings_of
@@ -132,11 +133,14 @@ def resolve(cfg: Config, data: Dataset | None = None) -> Experiment:
     check_config(cfg)
     if cfg.get('compile') == {}:  # As in mmengine, an empty dict asks for the defaults.
         cfg = override(cfg, dict(compile=True))
-    data = _with_validation(cfg, data or DATASETS.build({'type': 'OpenSetData', **cfg.data}))
+    data = data or DATASETS.build({'type': 'OpenSetData', **cfg.data})
     losses = _by_name(plain(cfg.method.get('losses', {})))
     kind = recognizer_for(*map(LOSSES.part_of, filter(None, losses.values())))
     method = dict(type=kind, losses={}) | plain(cfg.method)
     method.pop('clip_grad', None)
+    if RECOGNIZERS.part_of(method).takes_outliers:
+        data = _with_outliers(method.pop('outliers', None), data)
+    data = _with_validation(cfg, data)
     method.update(streams=as_list(method['streams']), losses=losses)
     backbone = own_settings(plain(cfg.backbone))
     transforms = backbone.pop('transforms', cfg.transforms)  # The schedule's are for skeletons.
@@ -182,6 +186,15 @@ def _by_name(losses: Any) -> dict[str, Any]:
         name = LOSSES.part_of(loss).__name__.lower()
         named[f'{name}{len(named)}' if name in named else name] = loss
     return named
+
+
+def _with_outliers(settings: Any, data: Dataset) -> Dataset:
+    if not settings or not isinstance(settings, dict):
+        raise InputError(
+            f'`method.outliers` is {settings!r}. Write dict(store=NAME) or dict(generated=COUNT).'
+        )
+    check_settings('method.outliers', with_outliers, settings, taken=['data'])
+    return with_outliers(data, **settings)
 
 
 def _with_validation(cfg: Config, data: Dataset) -> Dataset:

@@ -92,7 +92,9 @@ class Runner(mmengine.runner.Runner):
         super().__init__(
             network,
             str(work_dir),
-            TrainLoader(data.train, cfg.batch_size, cfg.randomness.seed, min_steps, target),
+            TrainLoader(
+                data.train, cfg.batch_size, cfg.randomness.seed, min_steps, target, data.outliers
+            ),
             launcher=launcher,
             default_scope=None,
             # mmengine shares one logger and one message hub among runs of the same name.

@@ -55,7 +55,7 @@ def set_up(
     experiment.build_scorer(cfg.scorer)
     runner_settings(experiment, isinstance(data, Validated))
     check_compiler(cfg.get('compile'), cfg.get('cuda_graphs'))
-    clips = min(cfg.batch_size, len(data.train), len(data.target or data.train))
+    clips = min(cfg.batch_size, len(data.train), len(data.outliers or data.target or data.train))
     if clips < ranks:
         raise InputError(
             f'A step has {clips} clips, which {ranks} ranks cannot divide. '

@@ -30,6 +30,7 @@ class MultiStream(BaseModel):
     heads: Any
     has_idle_parameters = False  # whether some step leaves a parameter without a gradient
     adapts = False  # whether each step needs ``batch.target``
+    takes_outliers = False  # whether ``method.outliers`` fills it instead
     stages = 1  # how often the schedule is run, each time with a new optimizer
     head_type: type = object  # the class of head that it needs
     pretexts = 1  # the labels that it trains on for each class
@@ -120,10 +121,18 @@ class MultiStream(BaseModel):
             linear = torch.stack(weights), torch.stack(biases)
         return Outputs(torch.stack(logits, 1), torch.stack(features, 1), extras, linear)
 
+    @property
+    def loss_inputs(self) -> set[str]:
+        """The extras that the auxiliary losses require."""
+        return {name for loss in self.losses.values() for name in getattr(loss, 'requires', ())}
+
     def loss(self, batch: Batch) -> dict[str, Tensor]:
-        wanted = {name for loss in self.losses.values() for name in getattr(loss, 'requires', ())}
+        return self.labelled_losses(self.outputs(batch, self.loss_inputs), batch)
+
+    def labelled_losses(self, outputs: Outputs, batch: Batch) -> dict[str, Tensor]:
+        """The heads' and the auxiliary losses, over the clips of all ranks."""
         gathered = partial(gather, total=batch.total)
-        outputs, labels = self.outputs(batch, wanted).map(gathered), gathered(batch.labels)
+        outputs, labels = outputs.map(gathered), gathered(batch.labels)
         with torch.autocast(labels.device.type, enabled=False):
             own = [
                 head.loss(outputs.logits[:, stream], outputs.features[:, stream], labels)
