@@ -24,13 +24,16 @@ from mmossar.benchmark.study import label
 from mmossar.cli import main
 from mmossar.datasets.store import write_store
 from mmossar.datasets.synthetic import ACTIONS, LAYOUT, data_settings, synthetic_clips
+from mmossar.engine.checkpoint import Checkpoint
 from mmossar.engine.resolve import resolve
 from mmossar.engine.testing import evaluate
+from mmossar.engine.training import train
 from mmossar.models.heads.linear import LinearHead
 from mmossar.registry import LOSSES, MODELS
 from mmossar.scorers.logits import Energy
 from mmossar.skeleton import Layout
 from mmossar.skeleton.convert import convert
+from mmossar.utils.errors import InputError
 
 LR = 'optim_wrapper.optimizer.lr'
 NARROW = tiny.QUICK | {'backbone.widths': [8], 'backbone.strides': [2]}
@@ -160,6 +163,19 @@ def test_far_unknowns_in_another_layout_are_reported_apart(motions, tmp_path):
     comparisons = measure_grid(results, None).studies['main']
     assert [each.facts['Unknowns'] for each in comparisons] == ['near', 'far: other']
 
+    # These weights know other names, but were trained on some of the far clips.
+    seen = [replace(c, label=f'a{c.label}', name=f'a{c.name}', subsets=('train',)) for c in clips]
+    seen[0] = replace(seen[0], subsets=('test',))
+    earlier = data_settings(str(write_store(tmp_path / 'seen', seen, theirs).path))
+    labels = [f'a{name}' for name in ACTIONS]
+    earlier |= dict(layout='msr20', classes=labels, splits={'1': dict(known=labels)})
+    cfg = tiny.config(motions, tmp_path / 'start', options=NARROW)
+    cfg.data = earlier
+    lineage = Checkpoint.load(train(cfg)).lineage
+    task = list(read_grid(tmp_path / 'grid.py').values())[-1]
+    with pytest.raises(InputError, match='far=other: the network has seen 6 of the test clips'):
+        task.far.clips(task.experiment.data, lineage)
+
 
 @pytest.mark.parametrize(
     ('study', 'cause'),
@@ -200,6 +216,18 @@ def test_axes_multiply_and_a_list_of_them_adds_up(motions, tmp_path):
     assert (len(tasks), counts) == (25, [10, 5])
     assert {t.experiment.data.frames for c, t in tasks.items() if 'frames' in c.point} == {4}
     assert len({keys_of(task, 'data').training for task in tasks.values()}) == 10
+
+
+def test_paths_are_from_the_file_that_names_them(motions, tmp_path, monkeypatch):
+    (tmp_path / 'parts').mkdir()
+    (tmp_path / 'parts/base.py').write_text("fragments = dict(methods='arpl')")
+    (tmp_path / 'parts/mine.py').write_text("fragments = dict(methods='base.py')")
+    tiny.grid_file(tmp_path, motions, methods='parts/mine.py')
+    monkeypatch.chdir(tmp_path.parent)
+
+    (task,) = read_grid(f'{tmp_path.name}/grid.py').values()
+
+    assert task.experiment.model['head']['type'] == 'ARPLHead'
 
 
 def test_a_revised_part_has_new_keys_and_a_revised_scorer_keeps_its_training(

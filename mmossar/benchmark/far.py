@@ -9,9 +9,11 @@ import numpy as np
 
 from mmossar.datasets.clips import Clips
 from mmossar.datasets.dataset import Dataset
+from mmossar.datasets.validation import Validated
+from mmossar.engine.checkpoint import Seen
+from mmossar.engine.lineage import check_lineage
 from mmossar.registry import DATASETS
 from mmossar.skeleton.convert import convert
-from mmossar.structures import UNKNOWN
 from mmossar.utils.errors import InputError
 from mmossar.utils.text import folded
 
@@ -37,11 +39,13 @@ class Far:
             cause = str(error).partition('. ')[0]
             raise InputError(f'far={self.name}: {cause}. Choose another data set.') from None
 
-    def clips(self, near: Dataset) -> tuple[Clips, list[str]]:
+    def clips(self, near: Dataset, lineage: Sequence[Seen]) -> tuple[Clips, list[str]]:
         """Its clips as ``near`` gives them, and each one's action.
 
-        An action that has a known class's name is left out, and so is any clip that was trained on.
+        An action that has a known class's name is left out, and so is any training clip. Weights
+        whose ``lineage`` has seen the rest are refused.
         """
+        near = near.whole if isinstance(near, Validated) else near
         names, actions = self.data.actions()
         known = near.actions()[0][: len(near.known)]
         excluded = {folded(name) for name in (*known, *self.without)}
@@ -52,9 +56,11 @@ class Far:
             kept &= ~np.isin(actions, self._shown(near.outliers, actions))
         if not kept.any():
             raise InputError(f'far={self.name} has no unknown action. Choose another data set.')
-        clips = replace(self.data.test[kept], people=near.people, layout=near.layout)
-        clips = replace(clips, labels=np.full(len(clips), UNKNOWN))
-        return clips, [f'{self.name} {names[action]}' for action in actions[kept]]
+        domain, ids = replace(self.data.subsets['test'][0], classes={}), self.data.test.ids[kept]
+        subsets = dict(train=(domain, ids[:0]), test=(domain, ids))
+        unknown = Dataset(subsets, near.layout, [], near.people, near.frames)
+        check_lineage(unknown, lineage, f'far={self.name}: the network')
+        return unknown.test, [f'{self.name} {names[action]}' for action in actions[kept]]
 
     def _shown(self, outliers: Clips, actions: np.ndarray) -> np.ndarray:
         """Those of the test clips' ``actions`` of which the store has a clip among the outliers."""

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -21,6 +22,7 @@ from mmossar.evaluation.catalogue import Metric, find_metric
 from mmossar.registry import SCORERS
 from mmossar.utils.errors import InputError
 
+KEYS = 'studies', 'titles', 'custom_imports'
 LAST_EPOCH_ALONE = 10**6
 
 
@@ -56,6 +58,12 @@ def read_grid(name: str | Path, options: Mapping[str, Any] | None = None) -> dic
     grid = read(name, 'grids')
     if not grid.get('studies'):
         raise InputError(f'{grid.filename} sets no `studies`. docs/benchmark.md shows a grid file.')
+    if idle := [key for key in grid if key[0] != '_' and key not in KEYS]:
+        print(
+            f'{grid.filename}: mmossar does not read {", ".join(idle)}. Start a mere variable '
+            f'with _. A grid sets {", ".join(KEYS)}, and any other setting within a study.',
+            file=sys.stderr,
+        )
     imports = Config(dict(custom_imports=grid.get('custom_imports', {})))
 
     @functools.cache

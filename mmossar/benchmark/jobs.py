@@ -188,7 +188,7 @@ class _Trained:
 
     def _far_outputs(self, far: Far) -> tuple[Outputs, list[str]]:
         if (key := repr(far)) not in self._far:
-            clips, actions = far.clips(self.experiment.data)
+            clips, actions = far.clips(self.experiment.data, self.checkpoint.lineage)
             self._far[key] = infer(self.outputs.network, clips, self.outputs.wanted), actions
         return self._far[key]
 
