@@ -240,6 +240,15 @@ def test_a_setup_that_is_not_the_published_one_or_the_baselines_is_shown(tmp_pat
     assert 'max_epochs is 2' in summary(grid, study='brief')[0]['unlike_published']
 
 
+def test_a_row_with_extra_data_is_marked_and_not_ranked(tmp_path):
+    results = fill(tmp_path, cells(['crossmax', 'softmax'], '1'))
+    record_configs(results, lambda cell: {'method.outliers': cell.method == 'crossmax'})
+
+    rows = shown(measure_grid(results, None))
+
+    assert list(rows) == ['softmax', 'crossmax'] and rows['crossmax']['O-AUROC'][1:3] == ('', '¶')
+
+
 @pytest.mark.parametrize(('points', 'unlike'), [([0.1, 0.2], False), ([0.1, 0.2, 0.3], True)])
 def test_equal_sweeps_are_one_setup_whatever_they_chose(points, unlike, tmp_path):
     asked, key = cells(splits='1'), 'optim_wrapper.optimizer.lr'

@@ -1,4 +1,5 @@
-# The eight methods of OS-SAR on three small public data sets, on equal terms.
+# The eight methods of OS-SAR on three small public data sets, on equal terms: about 400 steps,
+# and the better of two learning rates on validation. DEAR's phases and PMAL's mining need epochs.
 studies = dict(
     main=dict(
         datasets=['utd', 'msr', 'penn'],
@@ -6,7 +7,11 @@ studies = dict(
         backbones='ctrgcn_small',
         methods=['softmax', 'rpl', 'arpl', 'pmal', 'dear', 'humpty', 'mcdv', 'crossmax'],
         schedule='short',
-        options={'visualizer.vis_backends': []},
-        sweep={'optim_wrapper.optimizer.lr': [0.03, 0.1]},
+        options={
+            'train_cfg.max_epochs': 8,
+            'train_cfg.min_steps': 400,
+            'visualizer.vis_backends': [],
+        },
+        sweep={'optim_wrapper.optimizer.lr': [0.1, 0.05]},
     )
 )

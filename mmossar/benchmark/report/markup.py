@@ -25,6 +25,7 @@ TEX = str.maketrans(
         '↓': r'$\downarrow$',
         '→': r'$\rightarrow$',
         '↔': r'$\leftrightarrow$',
+        '¶': r'\P{}',
         '§': r'\S{}',
         '·': r'$\cdot$',
         '–': '--',

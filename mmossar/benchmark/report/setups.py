@@ -42,7 +42,7 @@ def differ(ours: Setup, theirs: Setup, ignore: Collection[str] = ()) -> dict[str
     found = {key: (a, b) for key, a, b in differences(ours.settings, theirs.settings)}
     found = {key: pair for key, pair in found.items() if not _under(key, swept)}
     for key in swept:  # Equal sweeps are one setup, whatever each has chosen.
-        a, b = (each.sweep.get(key) or _at(each.settings, key) for each in (ours, theirs))
+        a, b = (each.sweep.get(key) or value_at(each.settings, key) for each in (ours, theirs))
         found |= {key: (a, b)} if a != b else {}
     return {
         key: f'{key} is {_text(a)} (against {_text(b)})'
@@ -76,7 +76,7 @@ def _under(key: str, roots: Iterable[str]) -> bool:
     return any(f'{key}.'.startswith(f'{root}.') for root in roots)
 
 
-def _at(settings: Any, key: str) -> Any:
+def value_at(settings: Any, key: str) -> Any:
     for word in key.split('.'):
         settings = settings.get(word) if isinstance(settings, dict) else None
     return settings

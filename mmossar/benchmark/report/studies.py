@@ -13,7 +13,7 @@ from tqdm import tqdm
 from mmossar.benchmark.report.estimates import Estimate, estimate, paired
 from mmossar.benchmark.report.measures import Measure, measure
 from mmossar.benchmark.report.published import Published, published
-from mmossar.benchmark.report.setups import Setup, differ, published_setup
+from mmossar.benchmark.report.setups import Setup, differ, published_setup, value_at
 from mmossar.benchmark.report.titles import Titles
 from mmossar.benchmark.results import OWN, Cell, Keys, Results, Sweep, select, values_at
 from mmossar.benchmark.revisions import is_plugin
@@ -75,6 +75,11 @@ class Row:
     def title(self) -> str:
         point = self.cells[0].point
         return f'{self.method} ({self.titles.point(point)})' if point else self.method
+
+    @property
+    def has_extra_data(self) -> bool:
+        """Whether it was trained with outliers from another data set."""
+        return any(value_at(each.settings, 'method.outliers') for each in self.setups.values())
 
     @property
     def rule(self) -> str:
@@ -201,11 +206,12 @@ class Comparison:
         """The rows with the best complete mean, unless all are tied.
 
         Varied points are not ranked: to choose among them by their test results takes an oracle.
+        Nor are rows with extra data.
         """
         means = {
             row.name: metric.sign * statistics.fmean(row.by_split(metric).values())
             for row in self.rows
-            if self.complete(row, metric) and not row.cells[0].point
+            if self.complete(row, metric) and not (row.cells[0].point or row.has_extra_data)
         }
         top = [name for name, mean in means.items() if math.isclose(mean, max(means.values()))]
         return top if len(top) < len(means) else []
@@ -352,6 +358,7 @@ def measure_grid(
             Row(own, _among(own, measures), _among(own, setups), titles)
             for own in grouped(cells, row_name).values()
         ]
+        rows.sort(key=lambda row: row.has_extra_data)
         studies.setdefault(study, []).append(Comparison(setting, rows))
     baseline = baseline or next((name for name in BASELINES if name in names), BASELINES[0])
     _set_baselines([each for study in studies.values() for each in study], baseline)

@@ -17,6 +17,7 @@ NOTES = {
     '†': 'Some splits or seeds are missing or undefined, so this figure is not comparable.',
     '‡': 'Published over five splits, which are not the ones measured here.',
     '§': 'The two setups differ, so this is no like-for-like comparison.',
+    '¶': 'Trained with extra data, and so not ranked with the others.',
 }
 
 
@@ -210,9 +211,10 @@ def mean_entry(
     text = f'{found.mean:.{digits}f}'
     if show_sd and found.sd is not None:
         text += f' ± {found.sd:.1f}'
+    mark = '¶' * row.has_extra_data
     if not comparison.complete(row, metric):
-        return Entry(text, 'quiet', '†')
-    return Entry(text, 'best' if row.name in comparison.best(metric) else '')
+        return Entry(text, 'quiet', f'†{mark}')
+    return Entry(text, 'best' if row.name in comparison.best(metric) else '', mark)
 
 
 def _published(row: Row, metric: Metric) -> Entry:
