@@ -9,9 +9,12 @@ from mmossar.scorers.gaussian import class_means, whitener
 from mmossar.scorers.speed import Speeds
 from mmossar.scorers.tempo import ClassDistance
 from mmossar.structures import Outputs
+from mmossar.transforms.variants import PAUSES
 
 VARIANT_WEIGHT = 0.2  # of the spread that variants add, in the covariance
-LENIENCY = 0.35  # added to the score for a variant, whose mean is only an estimate
+# A variant's mean is only an estimate, so this is added to its score:
+VIEW_LENIENCY = 0.15  # for another camera angle
+TWICE_LENIENCY, CLEAR = 0.5, 0.2  # for a repetition, as far as it fits better than once, less CLEAR
 LEAST_CLIPS = 2.5  # With fewer of a class, variants count against a clip instead.
 UNTRAINED = 0.35  # added for an enrolled class, whose clips the network has not drawn together
 
@@ -63,9 +66,12 @@ class VariantDistance(ClassDistance):
 
     def closeness(self, outputs: Outputs, means: Tensor) -> Tensor:
         each = super().closeness(outputs, means)
-        is_variant = torch.arange(means.shape[1], device=means.device) > 0
-        leniency = is_variant * LENIENCY * (1 - LEAST_CLIPS / self.typical)
-        return self.speeds((each + leniency).amax(2), _pace(outputs))
+        variant = torch.arange(means.shape[1], device=means.device)
+        trust = 1 - LEAST_CLIPS / self.typical
+        # A clip that is far from a class is as far from its repetition, and must not gain by it.
+        repeated = torch.minimum(each - each[..., :1] - CLEAR, TWICE_LENIENCY * trust)
+        leniency = torch.where(variant > len(PAUSES), VIEW_LENIENCY * trust, repeated)
+        return self.speeds((each + (variant > 0) * leniency).amax(2), _pace(outputs))
 
     def _allowances(self, clips: Tensor | int) -> Tensor:
         """A new clip's squared distance to a mean of n clips grows as 1 + 1 / n."""

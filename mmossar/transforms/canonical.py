@@ -1,5 +1,6 @@
 """Take out what does not tell actions apart: speed, gaps, position, size, heading and build."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import torch
@@ -18,9 +19,21 @@ def seen(poses: Tensor) -> Tensor:
     return poses.abs().sum(-1, keepdim=True).sign()
 
 
-def middles(poses: Tensor, there: Tensor) -> Tensor:
-    """The mean of the joints [..., V, C] that are ``there``, [..., 1, C]."""
-    return poses.sum(-2, keepdim=True) / there.sum(-2, keepdim=True).clamp(min=1)
+def middles(poses: Tensor, there: Tensor, axes: tuple[int, ...] = (-2,)) -> Tensor:
+    """The mean of the joints [..., V, C] that are ``there``, over ``axes``, which stay."""
+    return poses.sum(axes, keepdim=True) / there.sum(axes, keepdim=True).clamp(min=1)
+
+
+def mix_joints(poses: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
+    """Means by ``weights`` [J, V] of the joints [..., V, C], and which are seen, [..., J, 1]."""
+    shown = (weights @ seen(poses) > 0.99).to(poses)
+    return (weights @ poses) * shown, shown
+
+
+def root_paths(parents: Sequence[int]) -> Tensor:
+    """1 for each bone that lies between a joint and the root, [V, V]."""
+    each = torch.eye(len(parents))
+    return (each - each[list(parents)] * (1 - each)).inverse().round()
 
 
 def radius(poses: Tensor) -> Tensor:
@@ -167,10 +180,8 @@ class VaryBones(nn.Module):
             check_non_negative("VaryBones's std", std),
             check_non_negative("VaryBones's sway", sway),
         )
-        parents, each = torch.tensor(layout.tree), torch.eye(len(layout.tree))
-        below = each[parents] * (1 - each)
-        self.register_buffer('parents', parents, persistent=False)
-        self.register_buffer('paths', (each - below).inverse().round(), persistent=False)
+        self.register_buffer('parents', torch.tensor(layout.tree), persistent=False)
+        self.register_buffer('paths', root_paths(layout.tree), persistent=False)
 
     def forward(self, batch: Batch) -> Batch:
         if not self.training:

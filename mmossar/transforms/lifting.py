@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from mmossar.skeleton import Layout
 from mmossar.skeleton.body import BODY, body_weights
 from mmossar.skeleton.hierarchy import hops
-from mmossar.transforms.canonical import bones, radius, seen
+from mmossar.transforms.canonical import bones, middles, mix_joints, radius, root_paths, seen
 
 LIMBS = slice(3, 13)  # of ``BODY``, in pairs: the bones that end in elbows, wrists, hips, ...
 FORWARD = 1, 1, -0.5, 0.8, -0.4  # how surely each pair points forward when it looks short
@@ -25,11 +25,11 @@ class Lifter(nn.Module):
 
     def __init__(self, layout: Layout) -> None:
         super().__init__()
-        weights, each = body_weights(layout), torch.eye(len(BODY.joints))
+        weights = body_weights(layout)
         apart = hops(layout)[:, weights.argmax(1)] + len(layout.joints) * ~weights.any(1)
         nearest = torch.tensor(apart == apart.min(1, keepdims=True)).float()
         nearest /= nearest.sum(1, keepdim=True)
-        paths = (each - each[list(BODY.tree)] * (1 - each)).inverse().round()
+        paths = root_paths(BODY.tree)
         tables = dict(
             to_body=weights,
             parents=BODY.tree,
@@ -45,8 +45,7 @@ class Lifter(nn.Module):
 
         With ``error``, each joint's changes at random by about so many radii, and so much of it.
         """
-        shown = (self.to_body @ seen(clips) > 0.99).to(clips)
-        body = (self.to_body @ clips) * shown
+        body, shown = mix_joints(clips, self.to_body)
         size, limbs = radius(body), bones(body, shown, self.parents)[..., LIMBS, :]
         pairs = limbs.norm(dim=4).unflatten(3, (-1, 2))
         full = FULL[0] * pairs.transpose(2, 3).flatten(3).quantile(FULL[1], 3)[:, :, None, :, None]
@@ -66,6 +65,5 @@ class Lifter(nn.Module):
     def turned(self, clips: Tensor, depths: Tensor, yaws: Tensor) -> Tensor:
         """The clips as a camera would see them that has moved about them by ``yaws`` [N]."""
         there, yaws = seen(clips), yaws.view(-1, 1, 1, 1, 1)
-        middle = clips.sum((1, 2, 3), True) / there.sum((1, 2, 3), True).clamp(min=1)
-        offsets = ((clips - middle) @ self.sideways)[..., None]
+        offsets = ((clips - middles(clips, there, (1, 2, 3))) @ self.sideways)[..., None]
         return clips + (offsets * (yaws.cos() - 1) + depths * yaws.sin()) * self.sideways * there

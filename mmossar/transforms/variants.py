@@ -5,6 +5,8 @@ from torch import Tensor
 
 from mmossar.transforms.activity import sample
 
+PAUSES = 0.1, 0.5  # in lengths of the action; a class's first variants are done twice with these
+
 
 def twice(poses: Tensor, pause: Tensor) -> Tensor:
     """Play poses [N, M, T, V, C] twice in T frames, with a pause [N] in lengths of the action."""

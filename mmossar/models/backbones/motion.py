@@ -13,7 +13,7 @@ from mmossar.models.backbones.tempo import Step
 from mmossar.registry import BACKBONES
 from mmossar.skeleton import Layout
 from mmossar.skeleton.body import BODY, body_weights, is_body
-from mmossar.transforms.canonical import bones, radius, seen
+from mmossar.transforms.canonical import bones, middles, mix_joints, radius, seen
 from mmossar.transforms.spatial import rotations
 from mmossar.utils.checks import check_int_range, check_non_negative
 from mmossar.utils.errors import InputError
@@ -22,10 +22,6 @@ SHIPPED = Path(__file__).with_suffix('.pth')
 TRUNK = [1, 2, 7, 8]  # shoulders and hips
 SIDE = 64, 96, 128  # the side branch's widths
 LEVELLED = 0.5, 0.2  # cosines of a body's tilt: it is levelled fully above one, not below the other
-
-
-def _mean(poses: Tensor, there: Tensor, axes: tuple[int, ...]) -> Tensor:
-    return poses.sum(axes, keepdim=True) / there.sum(axes, keepdim=True).clamp(min=1)
 
 
 def _with_velocity(values: Tensor) -> Tensor:
@@ -55,7 +51,7 @@ def upright(body: Tensor) -> Tensor:
     """
     there, (sideways, up, _) = seen(body), torch.eye(3, device=body.device).to(body)
     top, base = (
-        _mean(body[:, :, part], there[:, :, part], (1, 2)) for part in (slice(3), slice(7, 13))
+        middles(body[:, :, part], there[:, :, part], (1, 2)) for part in (slice(3), slice(7, 13))
     )
     rise = F.normalize((top - base).flatten(1), dim=1) * seen(base).flatten(1)
     weight = ((rise[:, 1:2] - LEVELLED[1]) / (LEVELLED[0] - LEVELLED[1])).clamp(0, 1)
@@ -161,18 +157,13 @@ class Motion(nn.Module):
             )
         self.load_state_dict(own | state)
 
-    def body_of(self, poses: Tensor) -> tuple[Tensor, Tensor]:
-        """The 13 joints of poses [..., V, C], and which of them are seen, [..., 13, 1]."""
-        shown = (self.to_body @ seen(poses) > 0.99).to(poses)
-        return (self.to_body @ poses) * shown, shown
-
     def describe(self, clips: Tensor) -> tuple[Tensor, Tensor]:
         """The two inputs [N·M, T, ...], from that person's position, size and heading."""
         people, own = clips.shape[1], clips.flatten(0, 1) @ self.basis
         there = seen(own)
-        body, shown = self.body_of(own)
+        body, shown = mix_joints(own, self.to_body)
         anchor = body if self.is_body else own
-        origin, size = _mean(anchor, seen(anchor), (1, 2)), radius(anchor)
+        origin, size = middles(anchor, seen(anchor), (1, 2)), radius(anchor)
         solid = seen(own[..., 2].flatten(1))[..., None]
         turn = solid * upright(body) + (1 - solid) * torch.eye(3, device=own.device)
         if self.training:
@@ -188,7 +179,7 @@ class Motion(nn.Module):
             return [(poses - middle) * mask, limbs * (limbs.square().sum(3, True) + 1e-2).rsqrt()]
 
         body = placed(body, shown)
-        middle = _mean(body[:, :, self.trunk], shown[:, :, self.trunk], (2,))
+        middle = middles(body[:, :, self.trunk], shown[:, :, self.trunk], (2,))
         common = _with_velocity(torch.cat([middle, *shape(body, shown, self.body_parents)], 2))
         common = torch.cat([common, 1 - shown[..., 0]], 2)
         if not self.joints:
@@ -224,4 +215,4 @@ class Motion(nn.Module):
             maps = torch.cat([maps, side * (maps.shape[2] / SIDE[-1]) ** 0.5], 2)
         maps = maps.unflatten(0, clips.shape[:2])
         there = seen(clips.flatten(2))[..., None]
-        return _mean(maps * there, there, (1,)).permute(0, 3, 2, 1)
+        return middles(maps * there, there, (1,)).permute(0, 3, 2, 1)

@@ -15,11 +15,10 @@ from mmossar.skeleton import Layout
 from mmossar.skeleton.body import is_body
 from mmossar.structures import Batch, Epoch, Outputs
 from mmossar.transforms.lifting import Lifter
-from mmossar.transforms.variants import slow_camera, twice
+from mmossar.transforms.variants import PAUSES, slow_camera, twice
 
 REPEATED, SLOW = 0.16, 0.2  # of the training clips
 STEPS = 1.9, 4.6  # the least and the most frames between a slow camera's
-PAUSES = 0.1, 0.5  # between two repetitions, in lengths of the action
 YAWS = -0.8, -0.4, 0.4, 0.8  # radians
 MAX_YAW, DEPTH_ERROR = 0.85, 0.13  # in training; radians, and body radii
 IMPRINTED = 4  # clips of each class
