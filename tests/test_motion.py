@@ -20,7 +20,10 @@ from mmossar.engine.ensemble import unlabelled
 from mmossar.engine.training import train
 from mmossar.models.backbones.motion import SHIPPED, Motion
 from mmossar.registry import LAYOUTS
+from mmossar.scorers.tempo import ClassDistance
+from mmossar.scorers.variants import VariantDistance
 from mmossar.skeleton.body import BODY, is_body
+from mmossar.structures import Outputs
 from mmossar.transforms.activity import ResampleActive
 from mmossar.transforms.canonical import Standardise
 from mmossar.transforms.lifting import Lifter
@@ -128,6 +131,44 @@ def test_the_config_pretrains_weights_that_a_backbone_starts_from(tmp_path):
     assert encoder.norm.num_batches_tracked == 3
     with pytest.raises(InputError, match='not from a pretraining run of this width'):
         Motion(KINECT, 3, 1, str(final), width=8).init_weights()
+
+
+def described(own, variants=None):
+    """Outputs of one stream, from features [N, D] and those of their variants [N, variants, D]."""
+    extras = {} if variants is None else dict(variants=variants[:, None])
+    return Outputs(torch.zeros(len(own), 1, 4), own[:, None], extras=extras)
+
+
+def fitted_scorer(**settings):
+    """Class k lies on axis k, and its repetition on axis 4 + k."""
+    torch.manual_seed(0)
+    axes, labels = torch.eye(16), torch.arange(4).repeat(20)
+    own = axes[labels] + 0.05 * torch.randn(80, 16)
+    scorer = VariantDistance(**settings)
+    scorer.fit(
+        described(own, (own - axes[labels] + axes[4 + labels])[:, None].repeat(1, 2, 1)), labels
+    )
+    return scorer, axes
+
+
+def test_a_repetition_is_favoured_only_where_it_fits_better():
+    scorer, axes = fitted_scorer()
+    clips = described(torch.stack([axes[4] + 0.3 * axes[9], axes[9]]))
+
+    plain = ClassDistance.closeness(scorer, clips, scorer.means).amax((1, 2))
+    gains = scorer(clips)[1] - plain
+
+    assert gains[0] > 0.4 and gains[1] <= 1e-6
+
+
+def test_each_cluster_of_negatives_repels_but_what_lies_between_them_does_not():
+    (scorer, axes), (plain, _) = fitted_scorer(negatives=2), fitted_scorer()
+    clips = described(torch.stack([axes[2], axes[3], axes[0] + 0.5 * (axes[2] + axes[3])]))
+
+    scores = scorer.per_class(clips)
+
+    assert scores.shape == (3, 2) and (scores[:2].amax(1) < -10).all()
+    assert scores[2, 0] == pytest.approx(plain.per_class(clips)[2, 0], abs=0.3)
 
 
 def test_the_method_holds_under_ordinary_conditions():

@@ -95,7 +95,8 @@ def fit(
     poses = [clip.poses for clip in data.clips]
     first = dict(origin=dict(type='KeepOrigin'), proportions=fit_proportions(poses, data.layout))
     cfg.transforms = {**first, **cfg.transforms}
-    cfg = _for_classes(override(cfg, split_options(options or {})[0]), data)
+    cfg = override(cfg, split_options(options or {})[0])
+    _check_classes(cfg, data)
     if not is_estimated(folds, data, cfg):
         check_calibration_size(int(folds.held_out.sum()), accept)
     say(describe_folds(data, folds))
@@ -127,8 +128,8 @@ def fit(
     return model
 
 
-def _for_classes(cfg: Config, data: TrainingData) -> Config:
-    """Tell the scorer of the negatives. Refuse a method that cannot learn these classes."""
+def _check_classes(cfg: Config, data: TrainingData) -> None:
+    """Refuse a method that cannot learn these classes."""
     scorer, kind = SCORERS.part_of(cfg.scorer), cfg.method.get('type', 'MultiStream')
     if data.negatives and not scorer.takes_negatives:
         raise InputError(
@@ -142,7 +143,6 @@ def _for_classes(cfg: Config, data: TrainingData) -> Config:
             f'The clips have the one label {data.labels[0]!r}, and this method needs two or more. '
             'Use the default method, or add a class.'
         )
-    return override(cfg, {'scorer.negatives': True}) if data.negatives else cfg
 
 
 def _check_exportable(data: TrainingData, folds: Folds, cfg: Config) -> None:

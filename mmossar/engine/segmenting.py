@@ -28,7 +28,7 @@ from mmossar.runtime.segmenter import PAIR
 PREFIX = 'segmenter'
 MIN_WINDOW = 6  # frames; shorter clips are postures, with no motion to segment
 BRIEF = 100  # steps of training, under which the caller wants a quick model
-CLIPS_A_STEP = 4  # Much data is trained on for longer than the config says.
+CLIPS_A_STEP = 2  # Much data is trained on for longer than the config says.
 STEP_SECONDS, MAX_STEPS = 0.1, 64  # a step is no longer, unless an action would have more steps
 MADE_UP = 0.3  # of a batch, beside real recordings
 REUSE = 16  # how often training sees each step of a montage

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 SPREAD, PRIOR_CLIPS = 0.2, 4  # of a class's log speeds before any is seen, and what that is worth
-FREE, LEAST_FREE = 2.5, 0.45  # the spreads, and the log ratio, within which a speed costs nothing
+FREE, LEAST_FREE = 3, 0.5  # the spreads, and the log ratio, within which a speed costs nothing
 SLOPE = 6  # the cost of each further unit of log speed
 FLOOR = 0.1  # of the typical speed; it is added to all, as a held posture has none
 APART = 0.7  # Classes whose log speeds differ by more are told apart even with no frame rate,

@@ -18,17 +18,17 @@ class ClassDistance(Scorer):
     """Minus the log of the squared Mahalanobis distance from the unit features to the nearest mean.
 
     The classes have one tied covariance, with a ridge of ``shrinkage`` times its mean variance.
-    With ``negatives``, the last class that it is fitted on is none of the known actions: a class's
-    score falls steeply where that one is nearer.
+    The last ``negatives`` classes that it is fitted on are none of the known actions: a class's
+    score falls steeply where one of them is nearer. They add nothing to the covariance.
     """
 
     has_class_scores = can_enroll = takes_negatives = True
     margin = 0.0  # by which a class must be nearer than the negatives
     within: Tensor  # [S·D, S·D], whitens the within-class covariance
     means: Tensor  # [K, S·D], whitened
-    negative: Tensor  # [1, S·D], likewise
+    negative: Tensor  # [negatives, S·D], likewise
 
-    def __init__(self, shrinkage: float = 0.5, negatives: bool = False) -> None:
+    def __init__(self, shrinkage: float = 0.5, negatives: int = 0) -> None:
         super().__init__()
         self.negatives = negatives
         self.shrinkage = check_positive("ClassDistance's shrinkage", shrinkage)
@@ -36,15 +36,18 @@ class ClassDistance(Scorer):
     def fit(self, train: Outputs, labels: Tensor) -> None:
         rows = F.normalize(train.features.flatten(1)).double()
         means = class_means(rows, labels, train.logits.shape[-1])
-        within = whitener(rows.sub_(means[labels]), self.shrinkage, floor=1e-7)
-        self.store(within, means, train.features)
+        gaps = self.of_known(rows.sub_(means[labels]), labels, len(means))
+        self.store(whitener(gaps, self.shrinkage, floor=1e-7), means, train.features)
+
+    def of_known(self, rows: Tensor, labels: Tensor, classes: int) -> Tensor:
+        return rows[labels < classes - self.negatives] if self.negatives else rows
 
     def store(self, within: Tensor, means: Tensor, like: Tensor) -> None:
         white = (means @ within).to(like)
         self.register_buffer('within', within.to(like))
         self.register_buffer('means', white[: len(white) - self.negatives].clone())
         if self.negatives:
-            self.register_buffer('negative', white[-1:].clone())
+            self.register_buffer('negative', white[-self.negatives :].clone())
 
     def whitened(self, outputs: Outputs) -> Tensor:
         return F.normalize(outputs.features.flatten(1)) @ self.within
@@ -57,7 +60,8 @@ class ClassDistance(Scorer):
         scores = self.closeness(outputs, means)
         if not self.negatives:
             return scores
-        return scores[:, :-1] - REPULSION * (scores[:, -1:] + self.margin - scores[:, :-1]).relu()
+        known, nearest = scores[:, : -self.negatives], scores[:, -self.negatives :].amax(1, True)
+        return known - REPULSION * (nearest + self.margin - known).relu()
 
     def closeness(self, outputs: Outputs, means: Tensor) -> Tensor:
         """Each clip's score for each of the whitened ``means`` [..., S·D], [N, ...]."""

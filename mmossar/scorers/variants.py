@@ -35,17 +35,17 @@ class VariantDistance(ClassDistance):
     typical: Tensor  # [1], the clips of a class
     allowances: Tensor  # [K]
 
-    def __init__(self, shrinkage: float = 0.35, negatives: bool = False) -> None:
+    def __init__(self, shrinkage: float = 0.35, negatives: int = 0) -> None:
         super().__init__(shrinkage, negatives)
         self.speeds = Speeds()
 
     def fit(self, train: Outputs, labels: Tensor) -> None:
         rows, classes = _rows(train).double(), train.logits.shape[-1]
         means = class_means(rows.flatten(1), labels, classes).view(-1, *rows.shape[1:])
-        gaps = rows - means[labels]
+        gaps, known = self.of_known(rows - means[labels], labels, classes), classes - self.negatives
         gaps[:, 1:] = VARIANT_WEIGHT * (gaps[:, 1:] - gaps[:, :1])
         # The fewer clips a class has, the less they tell of the covariance.
-        ridge = self.shrinkage + classes / max(len(rows) - classes, 1e-3)
+        ridge = self.shrinkage + known / max(len(gaps) - known, 1e-3)
         within = whitener(gaps.flatten(0, 1), ridge, floor=1e-12)
         self.store(within * len(within) / within.norm(), means, train.features)
         self.speeds.fit(_pace(train), labels, classes)
