@@ -1,95 +1,112 @@
-"""What ``mmossar.poses`` does to an array of keypoints, in operations that export.
+"""What ``mmossar.poses`` does to an array of keypoints, as an ONNX graph.
 
 The coordinates come first here, [C, M, T, V]: ONNX Runtime is slow along a short last axis.
+A reduced axis stays, with a size of 1.
 """
 
-import torch
-import torch.nn.functional as F
-from torch import Tensor
+import numpy as np
+from onnx import GraphProto, TensorProto, helper
 
+from mmossar.deploy.symbols import Symbol
 from mmossar.poses.actors import MIN_CONFIDENCE
 from mmossar.poses.outliers import GAP, LARGE, MIN_INLIER_FRACTION, MIN_INLIERS, SENTINELS, SMALL
 from mmossar.poses.people import MIN_JOINTS, MOTION_WEIGHT, ROUNDING, TIE
 
+FLOAT = TensorProto.FLOAT
 
-def clean(keypoints: Tensor, people: int, coords: int) -> tuple[Tensor, Tensor]:
+
+def cleaning_graph(people: int, joints: int, coords: int) -> GraphProto:
     """Keep the main ``people`` of raw keypoints [M, T, V, C or C + 1], and the frames with them.
 
-    Returns:
-        The poses [1, people, T', V, C], T' being 1 or more, and whether the first has a body.
+    It gives the poses [1, people, T', V, C], T' being 1 or more, and whether the first has a body.
     """
+    port = helper.make_tensor_value_info
+    raw = port('cleaning.keypoints', FLOAT, [None, None, joints, None])
+    clean = port('cleaning.poses', FLOAT, [1, people, None, joints, coords])
+    usable = port('cleaning.usable', TensorProto.BOOL, [])
+    graph = helper.make_graph([], 'cleaning', [raw], [clean, usable])
+    for found, output in zip(_clean(Symbol(graph, raw.name), people, joints, coords), graph.output):
+        graph.node.append(helper.make_node('Identity', [found.name], [output.name]))
+    return graph
+
+
+def _clean(keypoints: Symbol, people: int, joints: int, coords: int) -> tuple[Symbol, Symbol]:
     # One more frame keeps T above zero, and one more value stands in for a missing confidence.
-    values = F.pad(F.pad(keypoints.permute(3, 0, 1, 2), (0, 0, 0, 1)), (0, 0) * 3 + (0, 1), value=1)
-    trusted = (values * 0).sum(0) + values[coords] >= MIN_CONFIDENCE  # False for a NaN
-    poses = torch.where(trusted, values[:coords], 0.0)
-    seen = _seen(poses)
-    offsets = _from_median(poses, seen)
-    seen = _without_outliers(offsets, seen)
-    ranks = F.pad(_prominence(offsets * seen, seen[None]), (0, people), value=-2)
-    poses = F.pad(poses * seen, (0, 0, 0, 0, 0, people)).index_select(1, ranks.topk(people).indices)
-    shown = poses.abs().amax((0, 1)).amax(1)
-    frames = torch.cat([(shown.amax(0) == 0) + shown[:1], shown[1:]]).nonzero()[:, 0]
-    poses = poses.index_select(2, frames)
-    return poses.permute(1, 2, 3, 0)[None], _shows_body(poses[:, 0])
+    values = keypoints.Transpose(perm=[3, 0, 1, 2]).Pad([0] * 6 + [1, 0])
+    values = values.Pad([0] * 4 + [1, 0, 0, 0], 1)
+    trusted = (values * 0).ReduceSum([0]) + values.Gather([coords]) >= MIN_CONFIDENCE  # Not NaN.
+    poses = trusted.Where(values.Slice([0], [coords]), 0)
+    seen = _seen(poses, coords)
+    offsets = _from_median(poses, seen, joints, coords)
+    seen = _without_outliers(offsets, seen, joints)
+    _, main = _prominence(offsets * seen, seen).Pad([0, people], -2).TopK([people], outputs=2)
+    poses = (poses * seen).Pad([0] * 5 + [people, 0, 0]).Gather(main, axis=1)
+    shown = poses.Abs().ReduceMax([0, 1]).ReduceMax([3]).Reshape([-1])
+    first = (1 - shown.ReduceMax().Sign()).Pad(shown.Shape().Sub([1]).Pad([1, 0]))
+    poses = poses.Gather((shown + first).NonZero().Squeeze([0]), axis=2)
+    usable = _shows_body(poses.Gather([0], axis=1), joints)
+    return poses.Transpose(perm=[1, 2, 3, 0]).Unsqueeze([0]), usable
 
 
-def _seen(poses: Tensor) -> Tensor:
-    """1 for each joint that is neither zero nor one of ``outliers._sentinels``, [M, T, V]."""
-    x, there = poses[0], poses.abs().amax(0).sign()
-    whole = 1 - (poses - poses.floor()).amax(0).sign()
-    uneven = (x - poses[1]).abs() + torch.minimum((poses[-1] - x).abs(), poses[-1].abs())
-    level = whole * ((uneven == 0) & ((x < 0) | (x >= SMALL)))
-    unlisted = (
-        (poses - torch.tensor([*SENTINELS]).float().view(-1, 1, 1, 1, 1)).abs().amin(0).sign()
-    )
-    pixels = (whole * (1 - level) * there).amax(2, keepdim=True)
-    negative = (poses < 0).float()
-    lone = negative * (1 - (negative * unlisted).amax(3, keepdim=True))
-    return (
-        there * (1 - level * (1 - unlisted[0] * (x.abs() <= LARGE) * pixels)) * (1 - lone.amax(0))
-    )
+def _seen(poses: Symbol, coords: int) -> Symbol:
+    """1 for each joint that is neither zero nor one of ``outliers._sentinels``, [1, M, T, V]."""
+    x, y, last = (poses.Gather([axis]) for axis in (0, 1, coords - 1))
+    there = poses.Abs().ReduceMax([0]).Sign()
+    whole = 1 - (poses - poses.Floor()).ReduceMax([0]).Sign()
+    uneven = (x - y).Abs() + (last - x).Abs().Min(last.Abs())
+    level = whole * ((uneven <= 0) & ((x < 0) | (x >= SMALL))).Cast(to=FLOAT)
+    apart = (poses - np.reshape(SENTINELS, (-1, 1, 1, 1, 1))).Abs()
+    unlisted = apart.ReduceMin([0], keepdims=0).Sign()
+    pixels = (whole * (1 - level) * there).ReduceMax([3])
+    negative = (poses < 0).Cast(to=FLOAT)
+    lone = negative * (1 - (negative * unlisted).ReduceMax([3]))
+    position = unlisted.Gather([0]) * (x.Abs() <= LARGE).Cast(to=FLOAT) * pixels
+    return there * (1 - level * (1 - position)) * (1 - lone.ReduceMax([0]))
 
 
-def _from_median(poses: Tensor, seen: Tensor) -> Tensor:
+def _from_median(poses: Symbol, seen: Symbol, joints: int, coords: int) -> Symbol:
     """Each seen joint's offset from its pose's median, and zero for the others."""
-    there, middle = seen > 0, (seen.sum(2, keepdim=True) / 2).long()
-    lower, _ = torch.where(there, poses, torch.inf).topk(poses.shape[3] // 2 + 1, largest=False)
-    return torch.where(there, poses - lower.gather(3, middle.expand(len(poses), -1, -1, -1)), 0.0)
+    there, middle = seen > 0, (seen.ReduceSum([3]) / 2).Cast(to=TensorProto.INT64)
+    lower, _ = there.Where(poses, np.inf).TopK([joints // 2 + 1], largest=0, outputs=2)
+    return there.Where(poses - lower.GatherElements(middle.Expand([coords, 1, 1, 1]), axis=3), 0)
 
 
-def _without_outliers(offsets: Tensor, seen: Tensor) -> Tensor:
+def _without_outliers(offsets: Symbol, seen: Symbol, joints: int) -> Symbol:
     """Take out of ``seen`` what ``outliers.drop_outliers`` calls an outlier."""
-    joints = seen.shape[2]
     most = int(min((1 - MIN_INLIER_FRACTION) * joints, joints - MIN_INLIERS))
     if most < 1:
         return seen
-    count, distances = seen.sum(2, keepdim=True), offsets.abs().amax(0)
-    ranked = distances.topk(most + 1).values
-    outer, inner = ranked[..., :-1], ranked[..., 1:]
-    needed = (MIN_INLIER_FRACTION * count).clamp(min=MIN_INLIERS) + torch.arange(1.0, most + 1)
-    jumps = (count >= needed) & (inner > 0) & (outer > GAP * inner)
-    return seen * (distances <= torch.where(jumps, inner, torch.inf).amin(2, keepdim=True))
+    count, distances = seen.ReduceSum([3]), offsets.Abs().ReduceMax([0])
+    ranked, _ = distances.TopK([most + 1], outputs=2)
+    outer, inner = ranked.Slice([0], [most], [3]), ranked.Slice([1], [most + 1], [3])
+    needed = (count * MIN_INLIER_FRACTION).Max(MIN_INLIERS) + np.arange(1, most + 1)
+    jumps = (count >= needed) & (inner > 0) & (outer > inner * GAP)
+    return seen * (distances <= jumps.Where(inner, np.inf).ReduceMin([3])).Cast(to=FLOAT)
 
 
-def _shows_body(poses: Tensor) -> Tensor:
-    """Whether ``people.shows_body`` holds in any frame of one person's poses [C, T, V]."""
-    seen = poses.abs().amax(0).sign()
-    high = torch.where(seen > 0, poses, -torch.inf).amax(2)
-    low = torch.where(seen > 0, poses, torch.inf).amin(2)
-    apart = high > low + ROUNDING * high.abs()
-    return (apart * seen.sum(1)).max() >= min(MIN_JOINTS, poses.shape[2])
+def _shows_body(poses: Symbol, joints: int) -> Symbol:
+    """Whether ``people.shows_body`` holds in any frame of one person's poses [C, 1, T, V]."""
+    seen = poses.Abs().ReduceMax([0]).Sign()
+    there = seen > 0
+    high, low = (
+        there.Where(poses, -np.inf).ReduceMax([3]),
+        there.Where(poses, np.inf).ReduceMin([3]),
+    )
+    apart = (high > low + high.Abs() * ROUNDING).Cast(to=FLOAT)
+    return (apart * seen.ReduceSum([3])).ReduceMax(keepdims=0) >= min(MIN_JOINTS, joints)
 
 
-def _prominence(offsets: Tensor, seen: Tensor) -> Tensor:
-    """``people.prominence``, and -1 for a person who is never seen.
+def _prominence(offsets: Symbol, seen: Symbol) -> Symbol:
+    """``people.prominence``, and -1 for a person who is never seen, [M].
 
     It takes offsets from the median, whose sums float32 holds even far from the origin.
     """
     body = (offsets - _mean(offsets, seen, 3)) * seen
-    sizes = body.abs() + MOTION_WEIGHT * (body - _mean(body, seen, 2)).abs() * seen
-    total = sizes.sum(3).sum((0, 2)) * (1 - TIE * torch.arange(seen.shape[1]))
-    return total + (seen.sum((0, 2, 3)).sign() - 1)
+    sizes = body.Abs() + (body - _mean(body, seen, 2)).Abs() * MOTION_WEIGHT * seen
+    slots = seen.apply('Range', 0, seen.Shape(start=1, end=2).Squeeze().Cast(to=FLOAT), 1)
+    total = sizes.ReduceSum([3]).ReduceSum([0, 2, 3], keepdims=0) * (1 - slots * TIE)
+    return total + (seen.ReduceSum([0, 2, 3], keepdims=0).Sign() - 1)
 
 
-def _mean(values: Tensor, seen: Tensor, axis: int) -> Tensor:
-    return values.sum(axis, keepdim=True) / seen.sum(axis, keepdim=True).clamp(min=1)
+def _mean(values: Symbol, seen: Symbol, axis: int) -> Symbol:
+    return values.ReduceSum([axis]) / seen.ReduceSum([axis]).Max(1)

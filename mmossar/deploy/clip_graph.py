@@ -1,4 +1,4 @@
-"""The graph of one clip: the preprocessing, each member, and the join of their votes.
+"""The graph of one clip: cleaning, the transforms, each member, and the join of their votes.
 
 ``torch.export`` is slow, so one member's graph serves them all, and is kept for the next model.
 """
@@ -13,7 +13,7 @@ from onnx import GraphProto, NodeProto, TensorProto, compose, helper
 from onnxscript import ir
 from torch import Tensor, nn
 
-from mmossar.deploy.cleaning import clean
+from mmossar.deploy.cleaning import cleaning_graph
 from mmossar.deploy.exporter import capture, stripped, weights
 from mmossar.deploy.folding import DOMAIN, folded
 from mmossar.engine.ensemble import Ensemble, Member, unlabelled
@@ -35,22 +35,16 @@ CAPTURED: dict[str, GraphProto] = {}  # graphs without weights, by their setting
 
 
 class Preprocessing(nn.Module):
-    """Clean raw keypoints and transform clean poses, as two steps that the graph then connects.
+    """Transform the clean poses of one clip."""
 
-    The number of clean frames depends on the values, and many operations cannot export such a size.
-    """
-
-    def __init__(self, transforms: nn.Module, people: int, coords: int) -> None:
+    def __init__(self, transforms: nn.Module) -> None:
         super().__init__()
-        self.transforms, self.sizes = transforms, (people, coords)
+        self.transforms = transforms
 
-    def transform(self, poses: Tensor) -> tuple[Tensor, ...]:
+    def forward(self, poses: Tensor) -> tuple[Tensor, ...]:
         batch = self.transforms(unlabelled(poses, torch.full((1,), poses.shape[2])))
         speeds = torch.zeros(1) if batch.speeds is None else batch.speeds
         return batch.poses, batch.lengths, batch.present, speeds
-
-    def forward(self, keypoints: Tensor, poses: Tensor) -> tuple[Tensor, ...]:
-        return *clean(keypoints, *self.sizes), *self.transform(poses)
 
 
 class Voter(nn.Module):
@@ -76,18 +70,15 @@ class ClipGraph(nn.Module):
         super().__init__()
         model = ensemble.settings['model']
         # What a transform was `fitted` to is among its weights, so it needs no graph of its own.
-        steps = [dict(step, fitted=None) for step in model['transforms'].values() if step]
-        self.settings = dict(model, seed=None, transforms=steps, scorer=ensemble.settings['scorer'])
+        self.steps = [dict(step, fitted=None) for step in model['transforms'].values() if step]
+        self.settings = dict(model, seed=None, transforms=None, scorer=ensemble.settings['scorer'])
         people, coords = ensemble.people, model['channels']
         joints = len(Layout.of(model['layout']).joints)
         transforms = ensemble.members[0].network.data_preprocessor.transforms
-        self.preprocessing = Preprocessing(transforms, people, coords)
-        # No axis that may have any size is 1 here, which torch.export would take for a constant.
-        self.raw = dict(
-            keypoints=torch.ones(people + 1, 97, joints, coords + 1),
-            clean=torch.ones(1, people, 89, joints, coords),
-        )
-        self.transformed = dict(zip(TRANSFORMED, self.preprocessing.transform(self.raw['clean'])))
+        self.preprocessing = Preprocessing(transforms)
+        self.cleaning = cleaning_graph(people, joints, coords)
+        self.clean = torch.ones(1, people, 89, joints, coords)
+        self.transformed = dict(zip(TRANSFORMED, self.preprocessing(self.clean)))
         self.transformed['rates'] = torch.ones(1)
         count = len(ensemble.members)
         example = unlabelled(
@@ -100,13 +91,15 @@ class ClipGraph(nn.Module):
         """Return the graph, without its weights."""
         first = self._part(
             'preprocessing',
-            [self.settings[name] for name in ('transforms', *CONTEXT)],
-            self.raw,
-            ['cleaned', 'usable', *TRANSFORMED],
-            dynamic=dict(keypoints=(0, 1, 3), clean=(2,)),
+            [self.steps, *(self.settings[name] for name in CONTEXT)],
+            dict(clean=self.clean),
+            TRANSFORMED,
+            dynamic=dict(clean=(2,)),
         )
-        nodes = [node('Identity', 'preprocessing.cleaned', 'preprocessing.clean'), *first.node]
-        tensors = [*first.initializer, *scalars(no_pose=NO_POSE, members=len(self.voters))]
+        nodes = [node('Identity', 'cleaning.poses', 'preprocessing.clean')]
+        nodes += [*self.cleaning.node, *first.node]
+        tensors = [*self.cleaning.initializer, *first.initializer]
+        tensors += scalars(no_pose=NO_POSE, members=len(self.voters))
         voters = [f'voters.{index}' for index in range(len(self.voters))]
         for name in voters:
             voter = self._voter(name)
@@ -119,7 +112,7 @@ class ClipGraph(nn.Module):
         ]
         distinct = list({each.name: each for each in tensors}.values())
         inputs = [
-            first.input[0],
+            self.cleaning.input[0],
             helper.make_tensor_value_info('clip.rate', TensorProto.FLOAT, [1]),
         ]
         graph = helper.make_graph(nodes + _join(voters), 'clip', inputs, ports, distinct)
@@ -172,12 +165,12 @@ def _join(voters: Sequence[str]) -> list[NodeProto]:
         node('ArgMax', 'support', 'class.row', axis=1),
         node('Sum', scores, 'total'),
         node('Div', 'total members', 'mean'),
-        node('Where', 'preprocessing.usable mean no_pose', 'score.row'),
+        node('Where', 'cleaning.usable mean no_pose', 'score.row'),
         node('Concat', features, 'features.row', axis=1),
         node('Squeeze', 'class.row', 'clip.class'),
         node('Squeeze', 'score.row', 'clip.score'),
         node('Squeeze', 'features.row', 'clip.features'),
-        node('Identity', 'preprocessing.usable', 'clip.usable'),
+        node('Identity', 'cleaning.usable', 'clip.usable'),
     ]
 
 

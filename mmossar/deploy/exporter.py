@@ -11,8 +11,9 @@ from typing import Any
 
 import numpy as np
 import torch
+import torch.fx.config
 from onnx import GraphProto, numpy_helper
-from onnxscript import ir, opset18
+from onnxscript import ir, opset18, optimizer
 from torch import Tensor, nn
 
 from mmossar.utils.errors import InputError
@@ -104,7 +105,7 @@ def _optimise(program: Any, weights: Collection[str]) -> None:
     for weight in variable:
         weight.const_value = None
     graph.inputs.extend(variable)
-    program.optimize()
+    optimizer.optimize(program.model, num_iterations=1)  # ONNX Runtime does the rest.
     for weight in variable:
         graph.inputs.remove(weight)
         if weight.uses():
@@ -139,9 +140,10 @@ def quietly() -> Iterator[None]:
         stack.enter_context(redirect_stderr(io.StringIO()))
         stack.callback(logging.disable, logging.root.manager.disable)
         logging.disable()
-        if (
-            gc.isenabled()
-        ):  # The exporter makes many objects, and so would set off many collections.
+        traces = 'do_not_emit_stack_traces'  # They are slow to take, and would be stripped.
+        stack.callback(setattr, torch.fx.config, traces, getattr(torch.fx.config, traces, False))
+        setattr(torch.fx.config, traces, True)
+        if gc.isenabled():  # The exporter's many objects would set off many collections.
             stack.callback(gc.enable)
             gc.disable()
         yield

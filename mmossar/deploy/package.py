@@ -52,7 +52,10 @@ def package(
             return with_segmenter(model, parent.segmenter.graph, parent.manifest['segmenter'])
         return model
 
-    graph = (parent and stored_clip_graph(parent)) or parts.assemble()
+    if inherited := parent and stored_clip_graph(parent):
+        with suppress(InputError):
+            return checked_model(inherited)
+    graph = parts.assemble()
     with suppress(InputError):
         return checked_model(graph)
     CAPTURED.clear()

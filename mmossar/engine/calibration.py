@@ -1,9 +1,9 @@
 """From out-of-fold scores to those that the finished model will give to new known clips."""
 
 import numpy as np
+import scipy  # Its `stats` takes half a second, and is imported when it is used.
 import torch
 from mmengine import Config
-from scipy import stats
 
 from mmossar.engine.ensemble import Ensemble
 from mmossar.engine.folds import Folds
@@ -70,10 +70,12 @@ def predictive_quantiles(scores: np.ndarray, mean: float, spread: float) -> np.n
         array([2.29, 3.2 ])
     """
     levels = np.arange(1, QUANTILES + 1) / (QUANTILES + 1)
-    usual = stats.norm.ppf(levels, mean, spread)
+    usual = scipy.stats.norm.ppf(levels, mean, spread)
     if not len(scores):
         return usual
     freedom = len(scores) - 1 + PRIOR_CLIPS
     variance = (len(scores) * scores.var() + PRIOR_CLIPS * (WIDER * spread) ** 2) / freedom
-    own = stats.t.ppf(levels, freedom, scores.mean(), np.sqrt(variance * (1 + 1 / len(scores))))
+    own = scipy.stats.t.ppf(
+        levels, freedom, scores.mean(), np.sqrt(variance * (1 + 1 / len(scores)))
+    )
     return np.maximum(own, usual)
