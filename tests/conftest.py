@@ -1,3 +1,6 @@
+import copy
+import functools
+import gc
 import logging
 import os
 import signal
@@ -6,10 +9,13 @@ from pathlib import Path
 import hidden_gpu
 import pytest
 import torch
+from mmengine import Config
+from torch.onnx._internal.exporter._registration import ONNXRegistry
 
 from mmossar.cli import main
 from mmossar.datasets.store import write_store
 from mmossar.datasets.synthetic import LAYOUT, synthetic_clips
+from mmossar.engine.config import SHIPPED
 
 # Tiny networks gain nothing from threads, here or in the processes that tests start.
 os.environ['OMP_NUM_THREADS'] = '1'
@@ -17,6 +23,26 @@ torch.set_num_threads(1)
 # pytest listens to each logger that does not propagate, and torch.export would then dump graphs.
 logging.getLogger('torch.__trace').handlers.clear()
 logging.getLogger('torch.__trace').propagate = True
+# Each export would build the same table of operators, in most of a second.
+ONNXRegistry.from_torchlib = staticmethod(functools.cache(ONNXRegistry.from_torchlib))
+# A full collection walks all of torch.
+gc.set_threshold(50_000)
+
+
+def read_once(path, read=Config.fromfile, shipped={}, **settings):  # noqa: B006
+    """The shipped configs do not change, and mmengine is slow to read one."""
+    if not Path(path).is_relative_to(SHIPPED / '_base_'):
+        return read(path, **settings)
+    if path not in shipped:
+        shipped[path] = read(path, **settings)
+    return copy.deepcopy(shipped[path])
+
+
+Config.fromfile = staticmethod(read_once)
+
+
+def pytest_collection_finish():
+    gc.freeze()
 
 
 def pytest_runtest_setup(item):

@@ -10,7 +10,7 @@ from mmossar.datasets.synthetic import LAYOUT, synthetic_clips
 KNOWN = 'bow', 'kick', 'squat', 'wave'
 NEW = 'jumping_jack'
 BRIEF = {'train_cfg.max_epochs': 1, 'train_cfg.min_steps': 30, 'batch_size': 8}
-UNTRAINED = {'train_cfg.max_epochs': 0, 'data.frames': 8}
+UNTRAINED = {'train_cfg.max_epochs': 0}
 
 
 @functools.cache

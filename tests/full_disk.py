@@ -1,5 +1,6 @@
 import contextlib
 import resource
+from unittest import mock
 
 
 @contextlib.contextmanager
@@ -8,6 +9,7 @@ def room_for(size):
     before = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
     try:
-        yield
+        with mock.patch('sys.dont_write_bytecode', True):  # Python would keep half a file.
+            yield
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, before)

@@ -23,7 +23,7 @@ def each_part(store, folder):
     """This rank's trained weights, for each method and each backbone."""
     found = {}
     for method, backbone in PARTS:
-        cfg = tiny.config(store, folder / f'{method}-{backbone}', method, backbone)
+        cfg = tiny.shallow(store, folder / f'{method}-{backbone}', method, backbone)
         network, _ = set_up(experiment := resolve(cfg), False, dist.get_world_size())
         Runner(experiment, network, Path(cfg.work_dir), 'pytorch').train()
         found[method, backbone] = network.state_dict()
@@ -32,7 +32,7 @@ def each_part(store, folder):
 
 def one_step(store, folder, method='crossmax', stage=0):
     """The losses and the gradients of one step, with nothing random and no batch statistics."""
-    experiment = resolve(tiny.config(store, folder / 'step', method))
+    experiment = resolve(tiny.shallow(store, folder / 'step', method))
     network = experiment.build_model().eval()
     launcher = 'pytorch' if dist.is_distributed() else 'none'
     wrapped = Runner(experiment, network, folder / 'step', launcher).model
@@ -50,7 +50,7 @@ def steps(store, folder):
 
 
 def scores(store, folder):
-    cfg = tiny.config(store, folder, 'crossmax')
+    cfg = tiny.shallow(store, folder, 'crossmax')
     verdicts = evaluate(cfg, folder / 'trained/final.pth', ['KNN', 'ViM'])
     return {name: [torch.tensor(part) for part in each[:3]] for name, each in verdicts.items()}
 
@@ -66,9 +66,9 @@ def steered(store, folder):
 
 def also_resume(store, folder):
     for method, epochs in RESUMED.items():
-        train(tiny.config(store, folder / method / 'unbroken', method), launcher='pytorch')
+        train(tiny.shallow(store, folder / method / 'unbroken', method), launcher='pytorch')
         for _ in range(epochs + 1):
-            tiny.train_one_epoch(tiny.config(store, folder / method / 'broken', method), 'pytorch')
+            tiny.train_one_epoch(tiny.shallow(store, folder / method / 'broken', method), 'pytorch')
             dist.barrier()
     train(steered(store, folder / 'steered/unbroken'), launcher='pytorch')
     for _ in range(5):

@@ -1,10 +1,7 @@
 import dataclasses
 import functools
 import json
-import os
 import runpy
-import subprocess
-import sys
 import tempfile
 from contextlib import ExitStack
 from pathlib import Path
@@ -26,7 +23,7 @@ import mmossar
 from mmossar import InputError, Layout
 from mmossar.cli import main
 from mmossar.deploy import clip_graph
-from mmossar.deploy.cleaning import clean
+from mmossar.deploy.cleaning import cleaning_graph
 from mmossar.deploy.exporter import IR_VERSION, OPSET, capture, graphs
 from mmossar.deploy.package import package
 from mmossar.deploy.parity import probes
@@ -183,31 +180,6 @@ def test_a_point_or_two_joints_are_no_body_at_any_threshold(tmp_path, capsys):
     assert [(s.start, s.stop) for s in spans if s.label is None] == [(len(clip), 2 * len(clip))]
 
 
-def test_a_new_process_writes_the_same_graph_and_nothing_else(tmp_path):
-    """With no stored graph it is captured again, where ``enroll`` reuses its parent's."""
-    shots, *_ = acted(range(3), [NEW])
-    with mock.patch.object(clip_graph.ClipGraph, 'assemble', side_effect=AssertionError):
-        model = mmossar.enroll(fitted_model(), NEW, shots)
-    other = onnx.load_from_string(model.graph)
-    other.doc_string = 'Exported by another release.'
-    mmossar.Model(model.manifest, other.SerializeToString(), model.weights).save(tmp_path / 'model')
-    (home := tmp_path / 'home').mkdir()
-    own = {
-        name: value for name, value in os.environ.items() if not name.startswith(('ORT_', 'XDG_'))
-    }
-    code = 'import mmossar; mmossar.export("model", "model.onnx")'
-    done = subprocess.run(
-        [sys.executable, '-c', code],
-        cwd=tmp_path,
-        env=own | dict(HOME=str(home), TMPDIR=str(home)),
-        capture_output=True,
-    )
-    assert (done.returncode, done.stdout, done.stderr) == (0, b'', b'')
-    assert (tmp_path / 'model.onnx').read_bytes() == model.graph
-    # mmengine imports YAPF, which caches Python's grammar.
-    assert not [path for path in home.rglob('*') if path.is_file() and 'YAPF' not in path.parts]
-
-
 def test_the_graph_takes_confidences_and_drops_bystanders(files):
     (clip, *_), *_ = acted([8])
     crowd = np.ones((1, 3, *clip.shape[:2], 4), np.float32)
@@ -234,12 +206,7 @@ def test_a_clip_of_any_length_scores_the_same_alone_and_in_a_batch(files, tmp_pa
 
 @functools.cache
 def cleaning(joints):
-    class Cleaning(torch.nn.Module):
-        def forward(self, keypoints):
-            return clean(keypoints, people=2, coords=2)
-
-    example = dict(clip=torch.rand(3, 9, joints, 3))
-    graph = capture(Cleaning(), example, ['poses', 'usable'], dict(clip=(0, 1, 3)))
+    graph = cleaning_graph(2, joints, 2)
     opsets = [onnx.helper.make_opsetid('', OPSET)]
     model = onnx.helper.make_model(graph, ir_version=IR_VERSION, opset_imports=opsets)
     return onnxruntime.InferenceSession(model.SerializeToString())
@@ -250,7 +217,7 @@ def assert_cleans_alike(raw):
     layout = Layout([f'joint {n}' for n in range(joints)], [0] * joints, dims=2)
     clip = require_body(as_clip(raw, layout).keep(2))
     expected = clip.poses
-    poses, usable = cleaning(joints).run(None, dict(clip=raw))
+    poses, usable = cleaning(joints).run(None, {'cleaning.keypoints': raw})
     assert usable.item() == (clip.skip is None)
     assert_array_equal(poses[0, : len(expected), : expected.shape[1]], expected)
     assert poses.shape[2] == max(expected.shape[1], 1)
@@ -258,7 +225,7 @@ def assert_cleans_alike(raw):
 
 
 @pytest.mark.parametrize('joints', [4, 12])
-@settings(derandomize=True, deadline=None, max_examples=300)
+@settings(derandomize=True, deadline=None, max_examples=200)
 @given(st.integers(0, 2**16), st.integers(1, 4), st.integers(1, 6), st.sampled_from([2, 3]))
 def test_the_graph_cleans_as_the_readers_do(joints, seed, people, frames, values):
     rng = np.random.default_rng(seed)

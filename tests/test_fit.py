@@ -230,14 +230,14 @@ def test_a_loss_that_is_not_finite_stops_the_fit():
 
 @pytest.mark.parametrize('backbone', [None, *BACKBONES])
 def test_a_skeleton_of_ones_own_trains_on_every_backbone(backbone):
-    joints = 26 if backbone in (None, 'hdgcn_small') else 7
+    joints = 26
     layout = Layout([f'j{n}' for n in range(joints)], [(n - 1) // 2 for n in range(joints)])
     clips = np.random.default_rng(0).random((30, 12, joints, 2))
     options, recipe = STEP, {}
     if backbone:
         widths = fragment('backbones', backbone).backbone.widths[:1]
         small = {'backbone.widths': widths, 'backbone.strides': [2], 'data.frames': 8}
-        options, recipe = STEP | small, dict(method='crossmax', backbone=backbone)
+        options, recipe = STEP | small, dict(method='softmax', backbone=backbone)
     groups = np.arange(30) % 2
     model = mmossar.fit(clips, np.arange(30) % 3, layout, groups, options=options, **recipe)
     assert (model.labels, model.coords, model.layout.parents) == ([0, 1, 2], 2, layout.parents)

@@ -71,7 +71,10 @@ def test_negatives_come_back_as_unknown_however_like_a_class(tmp_path):
     save_clips(tmp_path / 'none', halved(next(acted(TRAIN, ['squat', 'wave']))), ['x'] * 16)
     words = 'fit', tmp_path / 'data', '--layout', LAYOUT, '--out', tmp_path / 'a.mmossar'
     words += '--negatives', tmp_path / 'none'
-    assert main([*map(str, words), *flags(BRIEF | {'train_cfg.min_steps': 100})]) == 0
+    assert (
+        main([*map(str, words), *flags(BRIEF | {'train_cfg.min_steps': 100, 'segmenter': None})])
+        == 0
+    )
     model, squats = mmossar.load(tmp_path / 'a.mmossar'), next(acted(TEST, ['squat']))
 
     assert model.labels == list(KNOWN) and model.manifest['training']['scorer']['negatives'] == 2

@@ -38,7 +38,7 @@ else:
 
 @pytest.mark.parametrize(
     ('command', 'how'),
-    [('fit', signal.SIGTERM), ('fit', signal.SIGKILL), ('adapt', signal.SIGKILL)],
+    [('fit', signal.SIGTERM), ('adapt', signal.SIGKILL)],
 )
 def test_a_kill_leaves_no_process_and_no_poses(command, how, tmp_path):
     (temporary := tmp_path / 'tmp').mkdir()

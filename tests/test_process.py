@@ -8,8 +8,9 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import redirect_stdout
 
+import onnx
 import pytest
-from fitted import KNOWN, UNTRAINED, acted, flags, save_clips
+from fitted import KNOWN, NEW, UNTRAINED, acted, fitted_model, flags, save_clips
 from postures import LABELS, act, make_model, write_clips
 from stored_files import FOLDER
 
@@ -38,8 +39,11 @@ def refuse(event, args):
         os._exit(1)
 
 sys.addaudithook(refuse)
+import mmossar
 from mmossar.cli import main
 
+mmossar.export('old', 'old.onnx')
+print('Exported.', flush=True)
 assert not any(main(command.split()) for command in sys.argv[1:])
 """
 
@@ -95,18 +99,27 @@ def test_onnx_runtime_starts_with_no_telemetry_and_records_nothing(start, tmp_pa
     assert list(tmp_path.iterdir()) == []
 
 
-def test_fitting_and_exporting_use_no_network_and_leave_only_caches(tmp_path):
-    clips, labels, _ = acted(range(3), KNOWN[:2])
+def test_a_new_process_exports_the_same_graph_with_no_network_and_leaves_only_caches(tmp_path):
+    """With no stored graph it is captured again, where ``enroll`` reuses its parent's."""
+    model = mmossar.enroll(fitted_model(), NEW, next(acted(range(3), [NEW])))
+    other = onnx.load_from_string(model.graph)
+    other.doc_string = 'Exported by another release.'
+    mmossar.Model(model.manifest, other.SerializeToString(), model.weights).save(tmp_path / 'old')
+    clips, labels, _ = acted(range(8), [*KNOWN, NEW])
     save_clips(tmp_path / 'data', clips, labels)
     (home := tmp_path / 'home').mkdir()
     fit = f'fit data --layout {LAYOUT} --out a --accept 0.5 {" ".join(flags(UNTRAINED))}'
     commands = fit, 'export a --out a.onnx', 'predict a.onnx data'
+    settings = dict(env=environment(home), cwd=tmp_path, stderr=subprocess.STDOUT)
 
-    python(WATCH_IMPORTS + OFFLINE, *commands, env=environment(home), cwd=tmp_path)
+    printed = python(WATCH_IMPORTS + OFFLINE, *commands, **settings)
 
+    assert printed.startswith('Exported.')
+    assert (tmp_path / 'old.onnx').read_bytes() == model.graph
     left = [path.name for path in home.rglob('*') if path.is_file()]
     assert [name for name in left if not ('fontlist' in name or 'Grammar' in name)] == []
-    assert sorted(path.name for path in tmp_path.iterdir()) == ['a', 'a.onnx', 'data', 'home']
+    made = {path.name for path in tmp_path.iterdir()} - {'old', 'data', 'home'}
+    assert made == {'old.onnx', 'a', 'a.onnx'}
 
 
 def test_telemetry_events_are_disabled_where_onnx_runtime_was_imported_first():
@@ -156,7 +169,7 @@ def printed_in_cp1252(work):
 
 
 def test_commands_print_a_label_that_the_encoding_lacks(tmp_path):
-    clips, labels, _ = acted(range(3), KNOWN[:2])
+    clips, labels, _ = acted(range(8))
     save_clips(tmp_path / 'data', clips, [WAVE if each == KNOWN[0] else each for each in labels])
     data, model = str(tmp_path / 'data'), str(tmp_path / 'a.mmossar')
     fit = ['fit', data, '--layout', LAYOUT, '--out', model, '--accept', '0.5', *flags(UNTRAINED)]
@@ -167,7 +180,7 @@ def test_commands_print_a_label_that_the_encoding_lacks(tmp_path):
 
 
 def test_python_prints_a_label_that_the_encoding_lacks():
-    clips, labels, people = acted(range(3), KNOWN[:2])
+    clips, labels, people = acted(range(8))
     labels = [WAVE if each == KNOWN[0] else each for each in labels]
 
     def fit_and_adapt():

@@ -1,3 +1,4 @@
+import functools
 import json
 import os
 import socket
@@ -33,11 +34,14 @@ def run(*command, **environment):
     )
 
 
+found = functools.cache(torch.load)
+
+
 @pytest.fixture(scope='module')
 def folder(motions, tmp_path_factory):
     """What 2 and 3 ranks found. Ranks are slow to start, so each group does several jobs."""
     folder = tmp_path_factory.mktemp('ranks')
-    train(tiny.config(motions, folder / 'trained', 'crossmax'))
+    train(tiny.shallow(motions, folder / 'trained', 'crossmax'))
     for ranks, job in ('2', 'also_each_part'), ('3', 'also_resume'):
         torchrun = '-m', 'torch.distributed.run', '--standalone', '--local-addr', '127.0.0.1'
         script = on_ranks.__file__, job, motions, folder
@@ -48,14 +52,14 @@ def folder(motions, tmp_path_factory):
 
 @pytest.mark.parametrize('part', on_ranks.PARTS, ids='-'.join)
 def test_two_ranks_train_one_network(part, folder):
-    first, second = (torch.load(folder / f'2-{rank}.pt')['parts'][part] for rank in (0, 1))
+    first, second = (found(folder / f'2-{rank}.pt')['parts'][part] for rank in (0, 1))
 
     assert all(tensor.isfinite().all() for tensor in first.values())
     assert_close(first, second, rtol=0, atol=0)
 
 
 def test_two_ranks_train_alike_with_replayed_passes(folder):
-    first, second = (torch.load(folder / f'2-{rank}.pt')['replays'] for rank in (0, 1))
+    first, second = (found(folder / f'2-{rank}.pt')['replays'] for rank in (0, 1))
     (plain, none), (replayed, graphs) = first
 
     assert (none, graphs) == (0, 2)
@@ -68,12 +72,12 @@ def test_the_losses_see_the_whole_batch_on_any_number_of_ranks(ranks, folder, mo
     alone = on_ranks.steps(motions, tmp_path)
 
     assert alone['crossmax0']['loss_mmd'] > 0 and alone['coloseo1']['loss_cross'] > 0
-    assert_close(torch.load(folder / f'{ranks}-1.pt')['steps'], alone, rtol=1e-3, atol=1e-4)
+    assert_close(found(folder / f'{ranks}-1.pt')['steps'], alone, rtol=1e-3, atol=1e-4)
 
 
 @pytest.mark.parametrize('ranks', [2, 3])
 def test_a_checkpoint_scores_the_same_on_any_number_of_ranks(ranks, folder, motions):
-    assert_close(torch.load(folder / f'{ranks}-0.pt')['scores'], on_ranks.scores(motions, folder))
+    assert_close(found(folder / f'{ranks}-0.pt')['scores'], on_ranks.scores(motions, folder))
 
 
 @pytest.mark.parametrize('method', [*on_ranks.RESUMED, 'steered'])
@@ -106,6 +110,7 @@ def test_the_scripts_train_and_test_from_raw_ntu_files(tmp_path, monkeypatch):
         '--cfg-options',
         'backbone.widths=[16]',
         'backbone.strides=[2]',
+        'data.frames=8',
         'train_cfg.max_epochs=1',
     ]
 
@@ -145,7 +150,7 @@ def on_two_nodes(config, folder, *arguments, **environment):
 
 def test_two_nodes_stop_when_one_dies_and_resume_to_the_weights_of_one(folder, motions, tmp_path):
     part = on_ranks.PARTS[0]
-    config = tiny.config_file(tmp_path / 'a.py', tiny.config(motions, '', *part, crash.OPTIONS))
+    config = tiny.config_file(tmp_path / 'a.py', tiny.shallow(motions, '', *part, crash.OPTIONS))
 
     first, second = on_two_nodes(config, tmp_path, CRASH='1')
 
@@ -156,7 +161,7 @@ def test_two_nodes_stop_when_one_dies_and_resume_to_the_weights_of_one(folder, m
     assert (tmp_path / '0/last.pth').exists() and not (tmp_path / '1/last.pth').exists()
     assert [done.returncode for done in on_two_nodes(config, tmp_path, '--resume')] == [0, 0]
 
-    one_node = torch.load(folder / '2-0.pt')['parts'][part]
+    one_node = found(folder / '2-0.pt')['parts'][part]
     assert_close(Checkpoint.load(tmp_path / '0/final.pth').state_dict, one_node, rtol=0, atol=0)
 
 

@@ -30,7 +30,7 @@ EXACT = dict(rtol=0, atol=0)
 @pytest.mark.parametrize('backbone', tiny.BACKBONES)
 @pytest.mark.parametrize('recipe', tiny.RECIPES)
 def test_every_method_trains_and_tests_on_every_backbone(recipe, backbone, motions, tmp_path):
-    cfg = tiny.config(motions, tmp_path, recipe, backbone)
+    cfg = tiny.shallow(motions, tmp_path, recipe, backbone)
     before = dict(resolve(cfg).build_model().named_parameters())
 
     final = train(cfg)
@@ -39,7 +39,9 @@ def test_every_method_trains_and_tests_on_every_backbone(recipe, backbone, motio
     assert np.mean([not torch.equal(after[key], start) for key, start in before.items()]) > 0.9
     for method in tiny.METHODS:
         if fragment('methods', method).method == cfg.method:
-            (verdicts,) = evaluate(tiny.config(motions, tmp_path, method, backbone), final).values()
+            (verdicts,) = evaluate(
+                tiny.shallow(motions, tmp_path, method, backbone), final
+            ).values()
             assert (verdicts.labels >= 0).sum() == 16
             assert np.isfinite(verdicts.scores).all()
             assert len(set(verdicts.scores)) > 1
@@ -57,9 +59,9 @@ def test_training_learns_the_known_actions(tmp_path):
 def test_a_run_stopped_after_every_epoch_ends_with_the_same_weights(
     method, backbone, motions, tmp_path
 ):
-    unbroken = train(tiny.config(motions, tmp_path / 'unbroken', method, backbone))
+    unbroken = train(tiny.shallow(motions, tmp_path / 'unbroken', method, backbone))
 
-    cfg = tiny.config(motions, tmp_path / 'broken', method, backbone)
+    cfg = tiny.shallow(motions, tmp_path / 'broken', method, backbone)
     *stops, final = (tiny.train_one_epoch(cfg) for _ in range(3))
 
     assert stops == [None, None]
@@ -73,9 +75,9 @@ def test_resuming_keeps_the_papers_schedule_and_a_condition(motions, tmp_path):
         'param_scheduler.1.milestones': [1, 3],
         'condition': fragment('conditions', 'noise').condition,
     }
-    unbroken = train(tiny.config(motions, tmp_path / 'unbroken', options=options))
+    unbroken = train(tiny.shallow(motions, tmp_path / 'unbroken', options=options))
 
-    cfg = tiny.config(motions, tmp_path / 'broken', options=options)
+    cfg = tiny.shallow(motions, tmp_path / 'broken', options=options)
     final = [tiny.train_one_epoch(cfg) for _ in range(5)][-1]
 
     assert_close(tiny.weights(final), tiny.weights(unbroken), **EXACT)
@@ -104,8 +106,8 @@ def train_until_killed(cfg, owner, name, calls):
 )
 @pytest.mark.filterwarnings('ignore:.*fork')
 def test_kill_9_at_any_moment_loses_nothing(owner, name, calls, motions, tmp_path):
-    unbroken = train(tiny.config(motions, tmp_path / 'unbroken'))
-    cfg = tiny.config(motions, tmp_path / 'killed')
+    unbroken = train(tiny.shallow(motions, tmp_path / 'unbroken'))
+    cfg = tiny.shallow(motions, tmp_path / 'killed')
     process = multiprocessing.get_context('fork').Process(
         target=train_until_killed, args=(cfg, owner, name, calls)
     )
@@ -128,7 +130,7 @@ def test_no_test_clip_or_unknown_clip_reaches_the_weights_or_the_scorer(method, 
     other = write_store(tmp_path / 'other', map(scrambled, synthetic_clips(4, 1)), LAYOUT)
 
     first, second = (
-        tiny.weights(train(tiny.config(store, tmp_path / f'run{i}', method)))
+        tiny.weights(train(tiny.shallow(store, tmp_path / f'run{i}', method)))
         for i, store in enumerate([motions, other.path])
     )
 
@@ -164,8 +166,8 @@ def test_subsets_that_share_a_clip_are_refused_before_training(motions, tmp_path
     'change', [{'randomness.seed': 2}, {'amp': True}, {'optim_wrapper.optimizer.lr': 0.01}]
 )
 def test_the_seed_bfloat16_and_the_learning_rate_change_the_weights(change, motions, tmp_path):
-    plain = tiny.weights(train(tiny.config(motions, tmp_path / 'a', 'crossmax')))
-    other = tiny.weights(train(tiny.config(motions, tmp_path / 'b', 'crossmax', options=change)))
+    plain = tiny.weights(train(tiny.shallow(motions, tmp_path / 'a', 'crossmax')))
+    other = tiny.weights(train(tiny.shallow(motions, tmp_path / 'b', 'crossmax', options=change)))
 
     assert all(tensor.isfinite().all() for tensor in other.values())
     assert not torch.equal(plain['heads.0.fc.weight'], other['heads.0.fc.weight'])

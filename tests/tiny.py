@@ -75,6 +75,13 @@ def config(store, work_dir, method='softmax', backbone='ctrgcn_small', options=(
     return override(cfg, QUICK | dict(options))
 
 
+def shallow(store, work_dir, method='softmax', backbone='ctrgcn_small', options=()):
+    """With the backbone's first and last blocks alone, for a test that trains many times."""
+    first, *_, last = fragment('backbones', backbone).backbone.widths
+    blocks = {'backbone.widths': [first, last], 'backbone.strides': [1, 2]}
+    return config(store, work_dir, method, backbone, blocks | dict(options))
+
+
 def bare_network(experiment):
     """Its network, with no data and no weights."""
     return RECOGNIZERS.build(dict(experiment.model, channels=experiment.data.layout.dims or 3))
