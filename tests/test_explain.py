@@ -22,8 +22,7 @@ from mmossar.datasets.synthetic import LAYOUT
 from mmossar.formats import Clip
 from mmossar.runtime import Prediction
 from mmossar.runtime.explanations import explain
-from mmossar.runtime.motions import Body
-from mmossar.runtime.templates import make_templates, read_templates
+from mmossar.runtime.templates import body_of, make_templates, read_templates
 from mmossar.skeleton.parts import named_parts
 from mmossar.utils.registry import LAYOUTS
 from mmossar.visualization.explanation import explanation_plot
@@ -33,10 +32,11 @@ ACCEPTED = Prediction('clip', 'class', 'class', 0.0, None, 0)
 ACTIONS = sorted({clip.label for clip in everyone()})
 
 
-def explainer(clips, layout=KINECT, people=1, prediction=ACCEPTED):
+def explainer(clips, layout=KINECT, people=1, prediction=ACCEPTED, manifest=None):
     """Explain poses [M, T, V, C] by the one class of ``clips``, as it would be stored."""
-    stored = make_templates(layout, people, clips, [0] * len(clips))
-    (template,), body = read_templates(stored, layout, people, 1), Body(layout, people)
+    stored = make_templates(layout, people, clips, [0] * len(clips), manifest)
+    (template,) = read_templates(stored, layout, people, 1)
+    body = body_of(layout, people, manifest or {}, 0)
     return lambda poses, **facts: explain(prediction, Clip('clip', poses, **facts), body, template)
 
 
@@ -67,6 +67,31 @@ def test_the_changed_limb_and_stretch_are_named_first_and_a_usual_clip_has_nothi
     print(f'{len(found)} clips: {right_limb=:.1%}, {right_stretch=:.1%}, {np.mean(quiet)=:.1%}')
     assert right_limb > 0.85 and right_stretch > 0.8
     assert np.mean(quiet) > 0.85
+
+
+def test_a_mirror_image_differs_only_in_a_class_with_a_side_and_its_own_limb_is_named():
+    waves, (clip,) = performed('wave', range(10)), performed('wave', [11])
+    both_hands = [KINECT.mirrored(each) for each in waves[:4]] + waves[4:]
+    sided, either = (explainer(waves, manifest=dict(sided=own)) for own in ([0], []))
+    odd = clip.copy()
+    odd[:, 10:25, KINECT.joints.index('left_ankle')] += 0.5
+
+    assert sided(KINECT.mirrored(clip)).differences
+    for explained in either, explainer(both_hands, manifest=dict(sided=[])):
+        assert not explained(clip).differences and not explained(KINECT.mirrored(clip)).differences
+        assert explained(odd).differences[0].part == 'left leg'
+        assert explained(KINECT.mirrored(odd)).differences[0].part == 'right leg'
+
+
+def test_fractions_of_a_portrait_image_are_explained_as_the_model_sees_them():
+    pixels = [in_pixels(clip) for clip in performed('wave', range(12))]
+    layout, (*usual, clip) = replace(KINECT, dims=2), [x - x.min((0, 1, 2)) + 9 for x in pixels]
+    wide, tall = (clip / clip.max() / sides for sides in ([3.2, 1], [1, 3.2]))
+    manifest = dict(training=dict(model=dict(transforms=dict(proportions=dict(always=False)))))
+    plain, explained = explainer(usual, layout), explainer(usual, layout, manifest=manifest)
+
+    assert plain(tall).differences
+    assert not explained(wide).differences and not explained(tall).differences
 
 
 @pytest.mark.parametrize('name', sorted({*LAYOUTS.names()} - {'frame'}))

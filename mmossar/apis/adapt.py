@@ -203,7 +203,7 @@ def _templates(model: Model, sites: Sites, found: list[int]) -> bytes:
         *(pair for pair in zip(sites.target, found) if pair[1] >= 0),
         *(pair for pair in zip(sites.source, sites.classes) if counts[pair[1]] < MIN_CLIPS),
     )
-    return make_templates(model.layout, model.people, clips, classes)
+    return make_templates(model.layout, model.people, clips, classes, model.manifest)
 
 
 def _adapts(method: str) -> bool:

@@ -41,6 +41,7 @@ def enroll(model: Model, label: Any, clips: Any, fps: Any = None) -> Model:
         )
     grown = package(ensemble, facts, poses, model)
     if model.templates:
-        own = make_templates(model.layout, model.people, poses, [0] * len(poses))
+        classes = [len(model.labels)] * len(poses)
+        own = make_templates(model.layout, model.people, poses, classes, grown.manifest)
         grown.templates = model.templates + own
     return grown

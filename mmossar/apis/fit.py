@@ -121,7 +121,9 @@ def fit(
     if mirror:
         manifest['sided'] = sided_classes(ensemble, poses, data.classes, threshold)
     model = package(ensemble, manifest, poses)
-    model.templates = make_templates(model.layout, model.people, poses, data.classes)
+    model.templates = make_templates(
+        model.layout, model.people, poses, data.classes, model.manifest
+    )
     if footage:
         model = add_segmenter(model, footage, segmenter, false_alarms, seed, verbose)
     say(describe_report(model.manifest))

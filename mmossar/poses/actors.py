@@ -49,6 +49,12 @@ def far_pose(poses: np.ndarray) -> np.ndarray | None:
     return pose if 0 < FAR * np.ptp(pose, axis=0).max() < np.abs(pose).max() else None
 
 
+def near_origin(poses: np.ndarray, far: np.ndarray) -> np.ndarray:
+    """Move poses so that their ``far_pose`` lies its own size from the origin. Zeros stay."""
+    shift = far.min(0) - np.ptp(far, axis=0).max()
+    return np.where(poses.any(-1, keepdims=True), poses - shift, 0)
+
+
 def choose_actors(pieces: Iterable[Recording]) -> Actors:
     """Join a recording's pieces, track its people, drop the bystanders and fill the slots."""
     parts, listed = [], []

@@ -7,7 +7,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from mmossar.poses.actors import Actors, choose_actors, far_pose, interpolate, sampling_step
+from mmossar.poses.actors import (
+    Actors,
+    choose_actors,
+    far_pose,
+    interpolate,
+    near_origin,
+    sampling_step,
+)
 from mmossar.poses.clip import NO_FRAMES, Clip, check_layout, check_size
 from mmossar.poses.fractions import Pixels
 from mmossar.poses.intervals import Interval, cut
@@ -173,7 +180,7 @@ def _clip(pieces: Iterable[Recording], whole: bool) -> Clip:
         size, rounded = np.ptp(pose, axis=0).max(), pose.astype(np.float32)
         if (rounded == pose).all() and np.spacing(np.abs(rounded).max()) > MAX_ROUNDING * size:
             facts['skip'] = facts['skip'] or TOO_FAR
-        poses = np.where(poses.any(-1, keepdims=True), poses - (pose.min(0) - size), 0)
+        poses = near_origin(poses, pose)
     clip = Clip(poses=poses, dropped=dropped, **facts)
     frames = frames if whole else frames - frames[0]
     if frames[-1] >= len(frames):

@@ -24,11 +24,10 @@ from mmossar.runtime.graph import MAX_VALUES, UNREADABLE, Graph, Session
 from mmossar.runtime.hints import likely_causes
 from mmossar.runtime.inputs import Inputs
 from mmossar.runtime.manifest import MAX_WINDOW, Unsupported, parse, validated
-from mmossar.runtime.motions import Body
 from mmossar.runtime.predictions import Event, Label, Prediction, Span
 from mmossar.runtime.segmenter import GRAPH
 from mmossar.runtime.stream import Stream
-from mmossar.runtime.templates import read_templates
+from mmossar.runtime.templates import body_of, read_templates
 from mmossar.runtime.tiling import STEPS
 from mmossar.runtime.timeline import timeline
 from mmossar.skeleton import Layout
@@ -133,11 +132,14 @@ class Model:
         """Predict, and name the body parts and moments that differ most from the nearest class."""
         if not self.templates:
             raise InputError(NO_TEMPLATES)
-        body = Body(self.layout, self.people)
         templates = read_templates(self.templates, self.layout, self.people, len(self.labels))
+        classes = {
+            label: (body_of(self.layout, self.people, self.manifest, index), templates[index])
+            for index, label in enumerate(self.labels)
+        }
         read, again = itertools.tee(self._clips(clips, layout, columns, fps))
         return [
-            explain(found, clip, body, templates[self.labels.index(found.nearest)])
+            explain(found, clip, *classes[found.nearest])
             for (found, _), clip in zip(self._predictions(read, hints=True), again)
         ]
 
@@ -233,10 +235,6 @@ class Model:
     def adapt(self, clips: Any, labels: Any, unlabelled: Any, **settings: Any) -> 'Model':
         """Return a new model for the site of the ``unlabelled`` clips. See ``mmossar.adapt``."""
         return mmossar.adapt(self, clips, labels, unlabelled, **settings)
-
-    def _judge(self, clips: Iterable[Clip], hints: bool = False) -> Iterator[Prediction]:
-        """``predict`` for detection: a hint runs the graph again, and no event has one."""
-        return (found for found, _ in self._predictions(self._clips(clips, None), hints))
 
     def _clips(
         self, given: Any, layout: Any, columns: Any = None, fps: Any = None

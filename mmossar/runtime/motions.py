@@ -6,10 +6,11 @@ is the person's position.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
+from mmossar.poses.fractions import is_fractional
 from mmossar.skeleton import Layout
 from mmossar.skeleton.parts import TORSO, named_parts
 
@@ -19,6 +20,7 @@ MAX_CLIPS = 200  # of a class; more would not move the mean
 ROUNDS = 3  # of aligning a class's clips and averaging them
 # Added to every spread: fractions of a part's length, and of the body's radius.
 PART_FLOOR, BODY_FLOOR, POSITION_FLOOR = 0.1, 0.04, 0.3
+EXTENT_FLOOR = 0.02  # of an axis's mean square, which is added to each bone's
 ADVANCE_COSTS = np.array([0.3, 0, 0.3, 0.9])  # of 0 to 3 steps of one motion in a step of the other
 
 
@@ -30,11 +32,32 @@ class Template(NamedTuple):
     seen: np.ndarray
 
 
-class Body:
-    """Makes and compares the motions of ``people`` people in one layout."""
+class Casting(NamedTuple):
+    """One way to read a clip: its motion, and what was changed or may be to match a template."""
 
-    def __init__(self, layout: Layout, people: int) -> None:
+    motion: np.ndarray
+    swapped: bool
+    mirrored: bool
+    stretched: bool
+
+
+class Body:
+    """Makes and compares the motions of ``people`` people in one layout.
+
+    Args:
+        mirror: Whether a mirror image is the same motion.
+        stretched: Which poses may be of an image with other proportions than the template's.
+    """
+
+    def __init__(
+        self,
+        layout: Layout,
+        people: int,
+        mirror: bool = False,
+        stretched: Literal['all', 'fractions', None] = None,
+    ) -> None:
         self.layout, self.people, self.tree = layout, people, np.array(layout.tree)
+        self.mirror, self.stretched = mirror, stretched
         self.parts, self.part_of = named_parts(layout)
         self.members = np.eye(len(self.parts))[self.part_of]  # [V, P]
         self.is_bone = self.part_of > 0
@@ -65,17 +88,21 @@ class Body:
         """Average one class's distinct clips, each warped to the mean: their DTW barycentre."""
         spaced = clips[:: -(-len(clips) // MAX_CLIPS)]
         castings = [self._castings(poses) for poses in {c.tobytes(): c for c in spaced}.values()]
-        template = _averaged(np.array([each[0] for each in castings]))
+        template = _averaged(np.array([each[0].motion for each in castings]))
         for _ in range(ROUNDS):
             matches = (self._match(each, template) for each in castings)
-            template = _averaged(np.array([own[_warp(costs.T)] for _, own, costs in matches]))
+            template = _averaged(np.array([own.motion[_warp(costs.T)] for own, costs in matches]))
         return template
 
     def align(self, poses: np.ndarray, template: Template) -> tuple[np.ndarray, Template]:
-        """The motion of poses, and the template at the steps and people that match its own."""
-        swapped, motion, costs = self._match(self._castings(poses), template)
-        steps, order = _warp(costs), _order(self.people, swapped)
-        return motion[:, order], Template(*(each[steps][:, order] for each in template))
+        """The motion of poses, and the template at the steps, people and side of its own."""
+        best, costs = self._match(self._castings(poses), template)
+        steps, order = _warp(costs), _order(self.people, best.swapped)
+        motion, usual = best.motion[:, order], [each[steps][:, order] for each in template]
+        if best.mirrored:
+            motion, usual[0] = self._mirrored(motion), self._mirrored(usual[0])
+            usual[1:] = (each[:, :, self.layout.mirror[0]] for each in usual[1:])
+        return motion, Template(*usual)
 
     def deviations(self, motion: np.ndarray, template: Template) -> np.ndarray:
         """Each part's distance from the mean in spreads, [..., S, M, P]; 0 if it is not seen."""
@@ -86,27 +113,47 @@ class Body:
         spreads = np.where(both, np.square(template.spread) + floors, 0) @ self.members
         return np.sqrt(np.where(both, gaps, 0) @ self.members / (spreads + BODY_FLOOR**2))
 
-    def _castings(self, poses: np.ndarray) -> list[np.ndarray]:
+    def _castings(self, poses: np.ndarray) -> list[Casting]:
         """The motion, and then with two people swapped: the main actor may have either role."""
         poses = poses[: self.people]
-        return [self.motion(poses[_order(len(poses), swap)]) for swap in range(min(2, len(poses)))]
+        stretched = is_fractional(poses) if self.stretched == 'fractions' else bool(self.stretched)
+        own = [
+            Casting(self.motion(poses[_order(len(poses), swapped)]), swapped, False, stretched)
+            for swapped in (False, True)[: len(poses)]
+        ]
+        others = (c._replace(motion=self._mirrored(c.motion), mirrored=True) for c in own)
+        return [*own, *others] if self.mirror else own
 
-    def _match(
-        self, castings: list[np.ndarray], template: Template
-    ) -> tuple[int, np.ndarray, np.ndarray]:
-        """The nearest casting's index, its motion at the template's size, and its costs [S, S]."""
+    def _mirrored(self, motion: np.ndarray) -> np.ndarray:
+        return motion[:, :, self.layout.mirror[0]] * [-1, 1, 1][: motion.shape[-1]]
+
+    def _match(self, castings: list[Casting], template: Template) -> tuple[Casting, np.ndarray]:
+        """The nearest casting, at the template's size and proportions, and its costs [S, S]."""
         # A mean of directions is short. With the spread, a bone has its true length again.
         bones = np.hypot(np.linalg.norm(template.mean, axis=-1), template.spread)
         matches = []
-        for index, motion in enumerate(castings):
+        for casting in castings:
+            motion = casting.motion
+            if casting.stretched:
+                motion = self._unstretched(motion, template.mean)
             lengths = [mean(each, 0) for each in (np.linalg.norm(motion, axis=-1), bones)]
             both = np.isfinite(lengths).all(0) & self.is_bone
             own, usual = (np.where(both, each, 0).sum(1) + 1e-9 for each in lengths)
             motion = motion * (usual / own)[:, None, None]
             # The logarithm keeps one odd limb from deciding the alignment.
             costs = np.log1p(self.deviations(motion[:, None], template) ** 2).sum((2, 3))
-            matches.append((index, motion, costs))
-        return min(matches, key=lambda match: match[2].min(1).sum())
+            matches.append((casting._replace(motion=motion), costs))
+        return min(matches, key=lambda match: match[1].min(1).sum())
+
+    def _unstretched(self, motion: np.ndarray, usual: np.ndarray) -> np.ndarray:
+        """Scale x and y by the median, over the bones, of the usual extent over the motion's."""
+        squares = np.array([mean(x[:, 0, self.is_bone, :2] ** 2, 0) for x in (usual, motion)])
+        squares = squares[:, np.isfinite(squares).all((0, 2))]
+        if not squares.any(1).all():
+            return motion
+        squares += EXTENT_FLOOR * squares.mean(1, keepdims=True)
+        x, y = np.median(np.log(squares[0] / squares[1]), 0) / 2
+        return motion * np.exp([x, y, x][: motion.shape[-1]])
 
 
 def mean(values: np.ndarray, axis: int | tuple[int, ...]) -> np.ndarray:
@@ -115,7 +162,7 @@ def mean(values: np.ndarray, axis: int | tuple[int, ...]) -> np.ndarray:
         return np.nansum(values, axis) / np.isfinite(values).sum(axis)
 
 
-def _order(people: int, swapped: int) -> list[int]:
+def _order(people: int, swapped: bool) -> list[int]:
     return [1, 0, *range(2, people)] if swapped else list(range(people))
 
 

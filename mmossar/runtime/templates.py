@@ -4,7 +4,8 @@ They are little-endian float32 [K, S, M, V, C + 2]: a bone's mean, its spread an
 seen. The manifest gives the shape.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -14,14 +15,27 @@ from mmossar.skeleton import Layout
 MAX_RADII = 1e6  # Past it a value is damage, and its square might not be finite.
 
 
+def body_of(layout: Layout, people: int, manifest: Mapping[str, Any], index: int) -> Body:
+    """The body that overlooks what the model does in a class: its side, an image's proportions."""
+    mirror = manifest.get('sided') is not None and index not in manifest['sided']
+    match manifest:
+        case {'training': {'model': {'transforms': {'proportions': {'always': always}}}}}:
+            return Body(layout, people, mirror, 'all' if always else 'fractions')
+    return Body(layout, people, mirror)
+
+
 def make_templates(
-    layout: Layout, people: int, clips: Sequence[np.ndarray], classes: Sequence[int] | np.ndarray
+    layout: Layout,
+    people: int,
+    clips: Sequence[np.ndarray],
+    classes: Sequence[int] | np.ndarray,
+    manifest: Mapping[str, Any] | None = None,
 ) -> bytes:
     """Average poses [M, T, V, C] by their classes, in rising order. The results may be joined."""
-    body, rows = Body(layout, people), []
+    rows = []
     for index in np.unique(classes):
         own = [poses for poses, each in zip(clips, classes) if each == index]
-        mean, spread, seen = body.template(own)
+        mean, spread, seen = body_of(layout, people, manifest or {}, index).template(own)
         rows.append(np.concatenate([mean, spread[..., None], seen[..., None]], -1))
     return np.clip(rows, -MAX_RADII, MAX_RADII).astype('<f4').tobytes()
 

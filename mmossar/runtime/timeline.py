@@ -47,7 +47,7 @@ def _spans(model: Judge, track: Track, frames: Iterator[np.ndarray]) -> Iterator
 
     def gap(stop: int) -> Iterator[Span]:
         if covered < stop:
-            yield Span.of(next(model._judge([Clip('', vacant)])), '', covered, stop)
+            yield Span.of(model.predict([Clip('', vacant)], hints=False)[0], '', covered, stop)
 
     while True:
         if some := list(

@@ -1,13 +1,12 @@
 """One person or pair over time: their poses are cut into segments, and the model judges each."""
 
 import itertools
-from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from mmossar.poses.actors import Actors, far_pose, interpolate
+from mmossar.poses.actors import Actors, far_pose, interpolate, near_origin
 from mmossar.poses.clip import Clip
 from mmossar.runtime.graph import Session
 from mmossar.runtime.manifest import MAX_WINDOW, Manifest
@@ -29,7 +28,7 @@ class Judge(Protocol):
     @property
     def segmenter(self) -> Session | None: ...
 
-    def _judge(self, clips: Iterable[Clip], hints: bool = False) -> Iterator[Prediction]: ...
+    def predict(self, clips: Any, *, hints: bool) -> list[Prediction]: ...
 
 
 class Verdict(NamedTuple):
@@ -93,10 +92,9 @@ class Track:
             self._cutter = self._new_cutter()
             self._first, self._offset, self._last = int(frames[0]), 0, int(frames[0]) - 1
             self._poses = np.zeros((0, 0, *poses.shape[2:]), np.float32)
-            far = far_pose(poses)  # float32 would blur it.
-            self._origin = None if far is None else far.min(0) - np.ptp(far, axis=0).max()
-        if self._origin is not None:
-            poses = np.where(poses.any(-1, keepdims=True), poses - self._origin, 0)
+            self._far = far_pose(poses)  # float32 would blur it.
+        if self._far is not None:
+            poses = near_origin(poses, self._far)
         held = self._poses.shape[1]
         shape = max(len(poses), len(self._poses)), held + len(frames), *poses.shape[2:]
         both = np.zeros(shape, np.float32)
@@ -138,7 +136,7 @@ class Track:
 
     def _predict(self, clips: list[np.ndarray]) -> list[Prediction]:
         each = (Clip('', poses, fps=self._fps) for poses in clips)
-        return list(self._model._judge(each, hints=self._everything)) if clips else []
+        return self._model.predict(each, hints=self._everything) if clips else []
 
     def _verdict(self, segment: Segment, poses: np.ndarray, answer: Prediction) -> Verdict:
         span = Span.of(answer, '', self._first + segment.start, self._first + segment.stop)
