@@ -63,6 +63,17 @@ def test_each_kind_of_annotation_gives_the_same_recording_or_its_clips(folder, k
         assert_array_equal(clip.poses[0], POSES[start:stop])
 
 
+def test_a_stray_blank_among_labels_for_each_frame_is_dropped_or_named(folder):
+    def with_blank(labels):
+        write_text(folder / 'my take.txt', '\n'.join([*labels[:20], '', *labels[20:]]) + '\n')
+        return read(folder)[0]
+
+    named, unnamed = with_blank([x or 'SIL' for x in PER_FRAME]), with_blank(PER_FRAME)
+
+    assert [at[:3] for at in named.intervals] == ACTIONS and not named.warnings
+    assert 'has 120 frames, but its file of labels has 121 lines' in unnamed.warnings[0]
+
+
 def test_files_beside_their_recordings_are_read_together_and_the_rest_is_left_out(tmp_path):
     for name, label in ('ann', 'wave'), ('bob', 'Wave'), ('cy', None):
         write_text(tmp_path / f'poses/{name}/1.mp4', 'video')
@@ -126,6 +137,8 @@ def test_an_observation_runs_through_its_media_and_an_instant_is_widened(folder)
         ('a.eaf', eaf({('a', ''): [(20, 30, 'wave')]}), 'ends after 11.9.* seconds'),
         ('my take.csv', 'start_s,end_s,label\n?,2,wave\n3,4,wave', 'line 2 has .* under start_s'),
         ('my take.txt', '\n'.join(PER_FRAME * 3), '120 frames, but its file of labels has'),
+        ('my take.csv', FILES['numbered frames'][1].replace('\n9,', '\n?,'), 'rise evenly'),
+        ('my take.txt', FILES['ELAN text in milliseconds'][1].replace('3500', '?', 1), 'not every'),
     ],
 )
 def test_a_faulty_annotation_is_refused(folder, name, text, cause):

@@ -19,7 +19,7 @@ from mmossar.formats.sources import File, walk
 from mmossar.formats.video.estimation import PoseEstimation, is_video
 from mmossar.poses.clip import Clip
 from mmossar.poses.clips import Source, to_clips, to_recording
-from mmossar.poses.intervals import Interval, in_frames
+from mmossar.poses.intervals import Interval, in_frames, runs
 from mmossar.poses.recording import Recording
 from mmossar.utils.errors import InputError
 
@@ -140,12 +140,16 @@ def _renumbered(entry: Entry, recording: Recording) -> Sequence[Interval]:
     frames = recording.frames
     if entry.frames is None or not len(frames):
         return entry.intervals
+    lengths = [at[1] - at[0] for at in entry.intervals]
+    if entry.frames > sum(lengths) == len(frames):  # Its blank lines are strays.
+        labels = np.repeat(np.array([at.label for at in entry.intervals], object), lengths)
+        return runs(labels, np.append(frames, frames[-1] + 1).tolist())
     if entry.frames == len(frames):
         edges = np.append(frames, frames[-1] + 1).tolist()
         return [at._replace(start=edges[at[0]], stop=edges[at[1]]) for at in entry.intervals]
+    counts = f'has {frames[-1] + 1:,} frames, but its file of labels has {entry.frames:,}'
     if abs(entry.frames - frames[-1] - 1) > max(2, SLACK * entry.frames):
-        raise InputError(
-            f'it has {frames[-1] + 1:,} frames, but its file of labels has {entry.frames:,}. '
-            'Give one label for each frame, or intervals in seconds.'
-        )
+        raise InputError(f'it {counts}. Give one label for each frame, or intervals in seconds.')
+    if entry.frames != frames[-1] + 1:
+        recording.warnings += (f'{entry.name} {counts} lines. Each, even a blank, is a frame.',)
     return [at for at in entry.intervals if at.start <= frames[-1]]

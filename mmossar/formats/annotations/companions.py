@@ -98,7 +98,7 @@ def _of_one_recording(file: File, head: str, finder: Finder, columns: Columns) -
         return None
     if _has_bounds(rows):
         return lambda: read_annotations(file, columns, exists, finder.near(file, names))
-    if elan.find_times(rows):
+    if elan.has_times(rows):
         return partial(_exported, elan, file, finder, columns)
     if frame_labels.takes(file, head):
         return lambda: frame_labels.read(file, finder.near(file, names) or stem, columns)

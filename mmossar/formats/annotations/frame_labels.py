@@ -25,7 +25,10 @@ def takes(file: File, head: str) -> bool:
     if file.name.lower().endswith('.npy'):
         with file.open() as stream:
             return len(array_header(stream, file.size).shape) == 1
-    labels = _columns(head)[1]
+    labels, rows = _columns(head)[1], rows_of(head)
+    if not labels:  # If its titles say what it is, `read` says what is wrong with it.
+        titles = next((row.cells for row in rows[:PREAMBLE] if _is_header(row.cells)), [])
+        return len(rows) > FEWEST and len(titles) <= MAX_COLUMNS and any(map(unit_of, titles))
     changes = sum(one != other for one, other in itertools.pairwise(labels))
     return len(labels) >= max(FEWEST, 2 * changes) and bool(head.strip())
 
@@ -38,7 +41,9 @@ def read(file: File, name: str, columns: Columns) -> Annotations:
     else:
         edges, texts, unit = _columns(file.text())
     if not texts:
-        raise InputError('its frames or times do not rise evenly. Give each frame a line.')
+        raise InputError(
+            'its frames or times are not numbers that rise evenly. Give each frame a line.'
+        )
     labels = list(map(plain_values(texts).get, texts))
     found = runs(labels, edges or range(len(texts) + 1))
     rows = [Annotation(0, name, at._replace(in_seconds=unit in SECONDS)) for at in found]
@@ -56,7 +61,7 @@ def _columns(text: str) -> tuple[list[float] | None, list[str], str]:
     if 2 * values.count(None) >= len(values):
         check_items(lines := len(text.splitlines()))
         found = {row.line: row.cells[0] for row in split_cells(io.StringIO(text, None), '\t')}
-        labels = [found.get(line + 1, '') for line in range(header.line, lines)]
+        labels = [found.get(line + 1, '').rstrip(',;') for line in range(header.line, lines)]
         return None, [] if re.search(r'[,;]|\d\.\d*[1-9]', ''.join(labels)) else labels, 'frames'
     while values[-1] is None:  # a closing note
         values.pop()

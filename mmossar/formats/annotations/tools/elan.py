@@ -30,7 +30,7 @@ def takes(head: str) -> bool:
     if header := _header(rows):
         is_list = column(header.cells, TITLES['file']) is not None and '.eaf' not in head.lower()
         return not is_list
-    return bool(re.search(r'(?i)\.eaf\b| -- offset: ', head) and find_times(rows))
+    return bool(re.search(r'(?i)\.eaf\b| -- offset: ', head) and has_times(rows))
 
 
 def read(file: File) -> Iterator[Mark]:
@@ -121,7 +121,7 @@ def _by_column(titles: list[str], rows: list[Row]) -> Iterator[Mark]:
 
 def _by_row(rows: list[Row]) -> Iterator[Mark]:
     """A row has the tier, the participant, the times and the value, with no header."""
-    if not (times := find_times(rows)):
+    if not (times := _find_times(rows)):
         raise InputError('not every row has its begin and end time in the same columns.')
     for row in rows:
         start, stop = (value_of(row.cells[at]) or 0 for at in (times.start, times.stop))
@@ -137,7 +137,14 @@ class _Times(NamedTuple):
     scale: float
 
 
-def find_times(rows: list[Row]) -> _Times | None:
+def has_times(rows: list[Row]) -> bool:
+    """Whether all rows have ELAN's times, or most do after a tier, so that the rest are faulty."""
+    some = [row for row in rows[:PREAMBLE] if any(row.cells[1:])]
+    timed = [row for row in some if value_of(row.cells[0]) is None and _find_times([row])]
+    return 2 * len(timed) > len(some) or bool(_find_times(rows))
+
+
+def _find_times(rows: list[Row]) -> _Times | None:
     """The columns of a table with no header. Each time may be there in up to four forms."""
     rows = [row for row in rows if any(row.cells[1:])]
     cells = {at: [cell(row, at) for row in rows] for at in range(1, 11)}
