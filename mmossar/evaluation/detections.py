@@ -31,12 +31,8 @@ def evaluate_recordings(
     ]
     truths = metrics.in_terms_of(model.labels, given)
     overlap = INSTANT if {at.stop - at.start for at in truths} == {1} else OVERLAP
-    events = [
-        event
-        for each in recordings
-        for event in model.detect(each, layout=layout)
-        if _is_annotated(event, each)
-    ]
+    found = [(each, list(model.detect(each, layout=layout))) for each in recordings]
+    events = [event for each, own in found for event in own if _is_annotated(event, each)]
     hits = metrics.match(events, truths, overlap)
     lengths = {each.name: (int(each.frames[-1]) + 1, each.fps or model.fps) for each in recordings}
     timed = all(fps for _, fps in lengths.values())
@@ -56,7 +52,7 @@ def evaluate_recordings(
         false_alarms=alarms,
         background_minutes=minutes,
         false_alarms_per_minute=alarms / minutes if minutes else None,
-        **_live(model, recordings, layout, truths, overlap),
+        **_live(model, found, layout, truths, overlap),
         classes=_classes(model.labels, events, truths, hits),
         timelines=_timelines(lengths, events, given, truths, hits),
         notes=_notes(model, recordings, given),
@@ -76,15 +72,15 @@ def _main_figures(scores: dict[str, dict[str, Any]]) -> dict[str, float | None]:
 
 def _live(
     model: Model,
-    recordings: Sequence[Recording],
+    found: Sequence[tuple[Recording, list[Event]]],
     layout: Any,
     truths: Sequence[Truth],
     overlap: float | None,
 ) -> dict[str, Any]:
     pairs = [
         (event, frames)
-        for each in recordings
-        for event, frames in _frame_by_frame(model, each, layout)
+        for each, own in found
+        for event, frames in _replayed(model, each, layout, own)
         if _is_annotated(event, each)
     ]
     events, decided = [event for event, _ in pairs], [frames for _, frames in pairs]
@@ -97,12 +93,23 @@ def _live(
     )
 
 
-def _frame_by_frame(model: Model, recording: Recording, layout: Any) -> Iterator[tuple[Event, int]]:
-    """Each event of a live detector, and how many frames that had been given by then."""
+def _replayed(
+    model: Model, recording: Recording, layout: Any, expected: Sequence[Event]
+) -> Iterator[tuple[Event, int]]:
+    """Each event of a live detector, and how many frames that had been given by then.
+
+    No event is decided before it stops, so frames come singly only while one that has is awaited.
+    """
     detector, done = model.detector(recording.fps, layout), 0
+    awaited = Counter(event.stop for event in expected)
     for piece in Inputs(model.layout, layout).pieces(recording, 1):
-        for at, done in enumerate((piece.frames + 1).tolist()):
-            yield from ((event, done) for event in detector.feed(part_of(piece, slice(at, at + 1))))
+        at = 0
+        while at < len(piece.frames):
+            until = np.searchsorted(piece.frames + 1, min(awaited, default=np.inf))
+            part = part_of(piece, slice(at, at := max(int(until), at + 1)))
+            done, events = int(part.frames[-1]) + 1, detector.feed(part)
+            awaited -= Counter(event.stop for event in events)
+            yield from ((event, done) for event in events)
     yield from ((event, done) for event in detector.flush())
 
 

@@ -69,7 +69,7 @@ def _plainly_sound(values: np.ndarray) -> bool:
         return False
     joints = values.shape[-1]
     ranked = np.sort(values)[..., [0, -1, joints // 4, -1 - joints // 4, joints // 2]]
-    if any((ranked[..., 0] == sentinel).any() for sentinel in SENTINELS):
+    if (ranked[..., :1] == SENTINELS).any():
         return False
     with np.errstate(over='ignore'):
         reach = np.abs(ranked[..., :4] - ranked[..., 4:]).max(0)

@@ -31,10 +31,12 @@ def require_body(clip: Clip) -> Clip:
 
 def shows_body(poses: np.ndarray) -> np.ndarray:
     """Whether each pose of [..., V, C] has three joints, or all V, and not all at one point."""
-    seen = np.asarray(poses.any(-1, keepdims=True))
-    high, low = np.where(seen, poses, -np.inf).max(-2), np.where(seen, poses, np.inf).min(-2)
-    apart = (high > low + np.float32(ROUNDING) * np.abs(high)).any(-1)
-    return apart & (seen.sum((-2, -1)) >= min(MIN_JOINTS, poses.shape[-2]))
+    # With the joints and the coordinates first, each step is one pass over whole rows of poses.
+    values = np.ascontiguousarray(poses.transpose(-2, -1, *range(poses.ndim - 2)))
+    seen = values.any(1, keepdims=True)
+    high, low = np.where(seen, values, -np.inf).max(0), np.where(seen, values, np.inf).min(0)
+    apart = (high > low + np.float32(ROUNDING) * np.abs(high)).any(0)
+    return apart & (seen.sum((0, 1)) >= min(MIN_JOINTS, len(values)))
 
 
 def prominence(poses: np.ndarray) -> np.ndarray:
