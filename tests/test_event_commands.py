@@ -161,7 +161,7 @@ def test_instants_are_scored_by_what_holds_them_and_other_tracks_are_left_out(mo
     result = mmossar.evaluate(model, [np.stack([TAKE[::-1] + 900, TAKE])], [instants])
 
     assert (result['overlap'], result['f1'], result['false_alarms_per_minute']) == (None, 100, None)
-    with pytest.raises(mmossar.InputError, match='2 recordings, 1 lists'):
+    with pytest.raises(mmossar.InputError, match='2 recordings and 1 lists'):
         mmossar.evaluate(model, [TAKE, TAKE], [TRUTH, 'wave'])
 
 
@@ -230,3 +230,6 @@ def test_fit_gets_whole_recordings_without_their_unlabelled_intervals(model, tmp
     assert spans == [(0, 20, 'x'), (50, 70, 'y')]
     assert_array_equal(whole.poses[0], np.delete(take, slice(30, 40), 0))
     assert (cut.labels, cut.untrimmed) == (['x', None, 'y'], [])
+    intervals = [[(0, 20, 'x'), (30, 40, None), (60, 80, 'y')]]
+    assert cut_recordings([take], intervals, None, None, model.layout).untrimmed[0].spans == spans
+    assert mmossar.evaluate(model, [TAKE], [EVENTS])['unknown_f1'] == 100

@@ -1,12 +1,12 @@
 """Measure a model on labelled clips, or on recordings and their intervals."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from mmossar.engine.recordings import _intervals, _is_timed
+from mmossar.engine.recordings import as_intervals, is_timed
 from mmossar.engine.training_data import as_list, one_each
 from mmossar.evaluation.detections import evaluate_recordings
 from mmossar.evaluation.predictions import evaluate_predictions
@@ -14,9 +14,8 @@ from mmossar.formats import Clip, Recording, read_annotated, read_labelled
 from mmossar.poses.clips import to_recording
 from mmossar.poses.intervals import in_frames
 from mmossar.runtime import Model, Prediction, load
-from mmossar.runtime.inputs import Inputs
+from mmossar.runtime.inputs import Inputs, paired_with_rates
 from mmossar.runtime.labels import class_of
-from mmossar.utils.checks import check_positive
 from mmossar.utils.errors import InputError
 from mmossar.utils.files import check_writable, write_text
 
@@ -71,7 +70,7 @@ def evaluate(
         labels = [clip.label for clip in clips]
     else:
         given, labels = [clips] if is_path else as_list(clips, 'clips'), as_list(labels, 'labels')
-        if any(map(_is_timed, labels)):
+        if any(map(is_timed, labels)):
             recordings, clips = list(_annotated(given, labels, inputs, fps)), []
         else:
             recordings, clips = [], list(inputs.clips(given, model.people, fps))
@@ -99,16 +98,15 @@ def _read(
 
 
 def _annotated(given: list, labels: list, inputs: Inputs, fps: Any) -> Iterator[Recording]:
-    rates = as_list(fps, 'fps') if isinstance(fps, Iterable) else [fps] * len(given)
-    if not (len(given) == len(labels) == len(rates) and all(map(_is_timed, labels))):
+    if not (len(given) == len(labels) and all(map(is_timed, labels))):
         raise InputError(
-            f'There are {len(given):,} recordings, {sum(map(_is_timed, labels)):,} lists of '
-            f'intervals and {len(rates):,} frame rates. Give one of each for each recording.'
+            f'There are {len(given):,} recordings and {sum(map(is_timed, labels)):,} lists of '
+            'intervals. Give one for each recording.'
         )
-    for index, (source, label, rate) in enumerate(zip(given, labels, rates)):
-        rate = None if rate is None else check_positive('fps', rate)
+    for index, (source, rate) in enumerate(paired_with_rates(given, fps, 'recording')):
         recording = to_recording(inputs.whole(source, str(index)), rate)
-        yield replace(recording, intervals=in_frames(recording, _intervals(label, recording)))
+        intervals = in_frames(recording, as_intervals(labels[index], recording))
+        yield replace(recording, intervals=intervals)
 
 
 def _of_recordings(

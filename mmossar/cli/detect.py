@@ -1,8 +1,8 @@
 """Find who did what, and when, in untrimmed recordings or a camera."""
 
 import json
-import signal
 import sys
+import threading
 from argparse import ArgumentParser, Namespace
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 from mmossar.cli._answers import add_model_and_inputs, plain_warnings, printable
 from mmossar.utils.errors import InputError
 from mmossar.utils.files import check_writable
+from mmossar.utils.processes import on_interrupt
 
 if TYPE_CHECKING:
     from mmossar.formats import Recording
@@ -33,7 +34,7 @@ def run(args: Namespace) -> None:
 
     if args.out:
         _check_table(args.out, args.inputs)
-    model, interrupt, events = load(args.model), _Interrupt(), list['Event']()
+    model, interrupt, events = load(args.model), threading.Event(), list['Event']()
     counts = Counter(dict.fromkeys([*model.labels, None], 0))
     with plain_warnings(), _rendering(model, args) as detecting:
         with _json_list() if args.json else nullcontext(_print_line) as show:
@@ -48,7 +49,7 @@ def run(args: Namespace) -> None:
             write_events(args.out, events)
     if saved := [str(path) for path in (args.out, args.render) if path and path.exists()]:
         print(f'Saved {" and ".join(saved)}', file=sys.stderr)
-    if interrupt.came and not all(map(Camera.of, args.inputs)):
+    if interrupt.is_set() and not all(map(Camera.of, args.inputs)):
         raise KeyboardInterrupt
 
 
@@ -64,55 +65,32 @@ def _rendering(model: 'Model', args: Namespace) -> AbstractContextManager:
 
 
 def _events(
-    detect: Callable, args: Namespace, layout: Any, interrupt: '_Interrupt'
+    detect: Callable, args: Namespace, layout: Any, interrupt: threading.Event
 ) -> Iterator['Event']:
     from mmossar.formats import read_recordings
 
     try:
         for pieces in read_recordings(args.inputs, args.layout or layout, args.columns):
-            yield from detect(interrupt.ending(pieces), args.fps, args.layout)
-            if interrupt.came:
+            yield from detect(_until(interrupt, pieces), args.fps, args.layout)
+            if interrupt.is_set():
                 return
     except KeyboardInterrupt:
-        interrupt.came = True
+        interrupt.set()
 
 
-class _Interrupt:
-    """Ctrl-C ends a recording where it has got to, so that the events under way are reported."""
-
-    came = False
-
-    def ending(self, pieces: Iterable['Recording']) -> Iterator['Recording']:
-        piece = None
-        try:
-            for piece in pieces:
-                with self._put_off():
-                    yield piece
-                if self.came:
-                    return
-        except KeyboardInterrupt:
-            self.came = True
-            if piece is None:
-                raise
-
-    @contextmanager
-    def _put_off(self) -> Iterator[None]:
-        """Let the detector finish its piece, unless Ctrl-C comes twice."""
-
-        def note(*_: Any) -> None:
-            if self.came:
-                raise KeyboardInterrupt
-            self.came = True
-
-        try:
-            usual = signal.signal(signal.SIGINT, note)
-        except ValueError:  # Only the main thread gets signals.
-            yield
-            return
-        try:
-            yield
-        finally:
-            signal.signal(signal.SIGINT, usual)
+def _until(interrupt: threading.Event, pieces: Iterable['Recording']) -> Iterator['Recording']:
+    """Ctrl-C ends a recording after its present piece, so that events under way are reported."""
+    piece = None
+    try:
+        for piece in pieces:
+            with on_interrupt(interrupt):
+                yield piece
+            if interrupt.is_set():
+                return
+    except KeyboardInterrupt:
+        interrupt.set()
+        if piece is None:
+            raise
 
 
 def _print_line(event: 'Event') -> None:

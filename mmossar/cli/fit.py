@@ -37,7 +37,6 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> None:
     from mmossar.formats import Recording, read_annotated, read_inputs, read_labelled
-    from mmossar.poses.intervals import without_unlabelled
 
     check_out(args.out)
     import_layouts(args, 'method', 'backbone', 'schedule')
@@ -49,7 +48,6 @@ def run(args: Namespace) -> None:
         recordings, clips, layout = found
     if not recordings:
         _check_not_wrapped(Path(args.data), clips)
-    recordings = list(map(without_unlabelled, recordings))
     negatives = args.negatives and list(read_inputs(args.negatives, layout, **hints))
 
     from mmossar.apis.fit import fit

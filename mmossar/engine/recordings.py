@@ -1,9 +1,8 @@
 """Untrimmed recordings among the inputs of ``fit``: their intervals become clips."""
 
-import itertools
 import math
 import reprlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from numbers import Real
 from typing import Any, NamedTuple
@@ -13,11 +12,10 @@ import numpy as np
 from mmossar.engine.training_data import as_label, as_list, flat_if_pixels
 from mmossar.poses.clip import Clip
 from mmossar.poses.clips import pieces_of, to_clips
-from mmossar.poses.intervals import Interval, cut, track_key
+from mmossar.poses.intervals import Interval, cut, in_frames, runs, track_key, without_unlabelled
 from mmossar.poses.recording import Recording
-from mmossar.runtime import inputs
+from mmossar.runtime.inputs import Inputs, paired_with_rates
 from mmossar.skeleton import Layout
-from mmossar.utils.checks import check_positive
 from mmossar.utils.errors import InputError
 
 BACKGROUND = None, '', -1, 'background'  # as a frame's label, beside NaN
@@ -37,7 +35,7 @@ class Untrimmed(NamedTuple):
     names: list[str]
 
 
-class Inputs(NamedTuple):
+class Arguments(NamedTuple):
     """The arguments of ``fit``, with a clip for each interval."""
 
     clips: list[Any]
@@ -48,72 +46,77 @@ class Inputs(NamedTuple):
     untrimmed: list[Untrimmed]
 
 
-def cut_recordings(given: Any, labels: Any, groups: Any, fps: Any, layout: Layout) -> Inputs:
+def cut_recordings(given: Any, labels: Any, groups: Any, fps: Any, layout: Layout) -> Arguments:
     """Cut each input whose label is a list: of intervals, or of a label for each frame."""
     given, labels = as_list(given, 'clips'), as_list(labels, 'labels')
-    if not any(map(_is_timed, labels)):
-        return Inputs(given, labels, groups, layout, fps, [])
+    if not any(map(is_timed, labels)):
+        return Arguments(given, labels, groups, layout, fps, [])
     layout = flat_if_pixels(given, layout)
-    rates = fps if isinstance(fps, Iterable) else [fps] * len(given)
-    columns = dict(label=labels, group=[None] * len(given) if groups is None else groups, fps=rates)
-    for kind, values in columns.items():
-        columns[kind] = as_list(values, f'{kind}s')
-        if len(columns[kind]) != len(given):
-            raise InputError(
-                f'There are {len(given):,} recordings and {len(columns[kind]):,} values of '
-                f'{kind}. Give one for each recording.'
-            )
+    labels, groups = _for_each(given, labels, 'label'), _for_each(given, groups, 'group')
     clips, names, untrimmed = [], [], list[Untrimmed]()
-    for index, (source, label, group, rate) in enumerate(zip(given, *columns.values())):
-        source = inputs.Inputs(layout).whole(source, str(index))
+    rows = zip(paired_with_rates(given, fps, 'recording'), labels, groups)
+    for index, ((source, rate), label, group) in enumerate(rows):
+        source = Inputs(layout).whole(source, str(index))
         if group is not None:
             group = str(as_label(group, f'The group of {source.name}'))
         (whole,) = pieces_of(source)
-        rate = whole.fps or (None if rate is None else float(check_positive('fps', rate)))
+        rate = whole.fps or rate
         whole = replace(whole, fps=rate, subject=whole.subject if group is None else group)
-        if not _is_timed(label):
+        if not is_timed(label):
             clips.append(to_clips(source, fps=rate)[0].named(None, group))
             names.append(label)
             continue
+        intervals = as_intervals(label, whole)
+        if any(at.label is None for at in intervals):
+            whole = without_unlabelled(replace(whole, intervals=in_frames(whole, intervals)))
         intervals = [
             at._replace(group=at.group if group is None else group)
-            for at in _intervals(label, whole)
+            for at in intervals
+            if at.label is not None
         ]
         names += [at.label for at in intervals]
         clips += to_clips(whole, intervals=[at._replace(label=None) for at in intervals])
         untrimmed += _tracks(whole, intervals)
     for clip in clips:
         clip.subject = None if clip.subject is None else str(clip.subject)
-    return Inputs(clips, names, None, layout, None, untrimmed)
+    return Arguments(clips, names, None, layout, None, untrimmed)
 
 
-def _is_timed(label: Any) -> bool:
+def _for_each(recordings: Sequence[Any], values: Any, kind: str) -> list[Any]:
+    values = [None] * len(recordings) if values is None else as_list(values, f'{kind}s')
+    if len(values) != len(recordings):
+        raise InputError(
+            f'There are {len(recordings):,} recordings and {len(values):,} values of {kind}. '
+            'Give one for each recording.'
+        )
+    return values
+
+
+def is_timed(label: Any) -> bool:
+    """Whether it is a recording's: intervals, or a label for each frame."""
     if hasattr(label, 'shape'):
         return tuple(label.shape) not in ((), (1,))
     return isinstance(label, Sequence) and not isinstance(label, str | bytes)
 
 
-def _intervals(label: Any, recording: Recording) -> list[Interval]:
+def as_intervals(label: Any, recording: Recording) -> list[Interval]:
     if isinstance(label, Interval):
         return [label]
     items = label.tolist() if hasattr(label, 'tolist') else list(label)
-    if all(map(_is_timed, items)):
+    if all(map(is_timed, items)):
         return [_interval(item, recording.name) for item in items]
-    if len(items) != len(recording.frames) or any(map(_is_timed, items)):
+    if len(items) != len(recording.frames) or any(map(is_timed, items)):
         raise InputError(
             f'The label of {recording.name} is {reprlib.repr(label)}. Give a string or a number, '
             f'a list of (start, stop, label), or a label for each of its '
             f'{len(recording.frames):,} frames.'
         )
-    intervals, start = [], 0
-    for name, run in itertools.groupby(items):
-        stop = start + len(list(run))
-        if name == name and (name.casefold() if isinstance(name, str) else name) not in BACKGROUND:
-            intervals.append(
-                Interval(recording.frames[start], recording.frames[stop - 1] + 1, name)
-            )
-        start = stop
-    return intervals
+    names = (None if _is_background(name) else name for name in items)
+    return runs(names, np.append(recording.frames, recording.frames[-1] + 1).tolist())
+
+
+def _is_background(name: Any) -> bool:
+    return name != name or (name.casefold() if isinstance(name, str) else name) in BACKGROUND
 
 
 def _interval(item: Any, name: str) -> Interval:
@@ -126,6 +129,8 @@ def _interval(item: Any, name: str) -> Interval:
             f'{name} has the interval {reprlib.repr(item)}. Give (start, stop, label), in frames '
             'from 0, with the stop after the start.'
         )
+    if at.label is None:
+        return at
     return at._replace(label=as_label(at.label, f'The label of {name}{at}'))
 
 

@@ -180,19 +180,23 @@ def name_of(recording: Any) -> str:
 
 def with_rates(clips: Iterable[Clip], fps: Any) -> Iterator[Clip]:
     """Give the clips that state no frame rate ``fps``: one number, one for each, or None."""
-    if not getattr(fps, 'ndim', isinstance(fps, Iterable) and not isinstance(fps, str)):
-        pairs: Iterable = zip(clips, itertools.repeat(fps))
-    elif len(clips := list(clips)) == len(fps := list(fps)):
-        pairs = zip(clips, fps)
-    else:
-        raise InputError(
-            f'There are {len(clips):,} clips and {len(fps):,} frame rates. Give one for each clip.'
-        )
-    for clip, rate in pairs:
-        if rate is not None:
-            rate = float(check_positive('fps', rate.item() if hasattr(rate, 'item') else rate))
-            clip.fps = clip.fps or rate
+    for clip, rate in paired_with_rates(clips, fps, 'clip'):
+        clip.fps = clip.fps or rate
         yield clip
+
+
+def paired_with_rates(items: Iterable[Any], fps: Any, kind: str) -> Iterator[tuple[Any, Any]]:
+    """Yield each item with its frame rate, from one number, one for each, or None."""
+    if not getattr(fps, 'ndim', isinstance(fps, Iterable) and not isinstance(fps, str)):
+        fps = itertools.repeat(fps)
+    elif len(items := list(items)) != len(fps := list(fps)):
+        raise InputError(
+            f'There are {len(items):,} {kind}s and {len(fps):,} frame rates. '
+            f'Give one for each {kind}.'
+        )
+    for item, rate in zip(items, fps):
+        rate = rate.item() if hasattr(rate, 'item') else rate
+        yield item, None if rate is None else float(check_positive('fps', rate))
 
 
 def _is_path(item: Any) -> bool:

@@ -1,7 +1,6 @@
 """The newest frames of a camera, and their poses at a steady rate."""
 
 import math
-import signal
 import threading
 import time
 import warnings
@@ -15,6 +14,7 @@ import numpy as np
 from mmossar.formats.sources import Camera
 from mmossar.utils.errors import InputError
 from mmossar.utils.extras import optional
+from mmossar.utils.processes import on_interrupt
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -73,31 +73,11 @@ def watching(camera: Camera, seconds: float | None) -> Iterator[tuple[float, Ite
     grabber = threading.Thread(target=grab, daemon=True)
     grabber.start()
     try:
-        with _on_interrupt(stop):
+        with on_interrupt(stop):
             yield rate if 1 <= rate <= MAX_RATE else DEFAULT_RATE, frames()
     finally:
         stop.set()
         grabber.join(1)
-
-
-@contextmanager
-def _on_interrupt(stop: threading.Event) -> Iterator[None]:
-    """Let the first Ctrl-C set ``stop``, so that the work ends with what it has."""
-    usual = signal.default_int_handler
-    is_main = threading.current_thread() is threading.main_thread()
-    ours = is_main and signal.getsignal(signal.SIGINT) is usual
-
-    def handle(*_: Any) -> None:
-        stop.set()
-        signal.signal(signal.SIGINT, usual)
-
-    if ours:
-        signal.signal(signal.SIGINT, handle)
-    try:
-        yield
-    finally:
-        if ours:
-            signal.signal(signal.SIGINT, usual)
 
 
 def steady(frames: Iterable[Seen], fps: float) -> Iterator[Seen]:
