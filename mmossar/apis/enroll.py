@@ -41,7 +41,7 @@ def enroll(model: Model, label: Any, clips: Any, fps: Any = None) -> Model:
         )
     grown = package(ensemble, facts, poses, model)
     if model.templates:
-        classes = [len(model.labels)] * len(poses)
-        own = make_templates(model.layout, model.people, poses, classes, grown.manifest)
+        last = [len(model.labels)] * len(poses)
+        own = make_templates(model.layout, model.people, poses, last, grown.manifest)
         grown.templates = model.templates + own
     return grown

@@ -140,7 +140,7 @@ def _renumbered(entry: Entry, recording: Recording) -> Sequence[Interval]:
     frames = recording.frames
     if entry.frames is None or not len(frames):
         return entry.intervals
-    lengths = [at[1] - at[0] for at in entry.intervals]
+    lengths = [int((at.stop or 0) - at.start) for at in entry.intervals]
     if entry.frames > sum(lengths) == len(frames):  # Its blank lines are strays.
         labels = np.repeat(np.array([at.label for at in entry.intervals], object), lengths)
         return runs(labels, np.append(frames, frames[-1] + 1).tolist())
