@@ -23,6 +23,7 @@ from mmossar.engine.resolve import resolve
 from mmossar.engine.runner import Runner
 from mmossar.engine.testing import evaluate
 from mmossar.engine.training import train
+from mmossar.engine.validation import read_validation
 from mmossar.evaluation import open_set_metrics
 from mmossar.registry import RECOGNIZERS
 from mmossar.scorers.thresholds import otsu
@@ -195,6 +196,14 @@ def test_coloseos_temperature_and_margin_change_their_terms(setting, changed, co
     usual, other = terms(), terms(**{f'method.{setting}': 0.5})
 
     assert {name for name in usual if not usual[name].equal(other[name])} == changed
+
+
+def test_a_sweeps_validation_reads_no_target_label(config, site, disguised):
+    runs = (config('dann', each.name, each, {'val_cfg': {}}) for each in (site, disguised))
+
+    seen, blind = (read_validation(train(cfg).parent).metrics for cfg in runs)
+
+    assert seen == blind and {'oscr', 'hos'} < set(seen)
 
 
 def test_a_target_in_another_layout_arrives_in_the_networks(config):

@@ -3,7 +3,8 @@ import shutil
 import signal
 import subprocess
 import sys
-from collections import Counter
+from collections import Counter, defaultdict
+from contextlib import chdir
 
 import numpy as np
 import pytest
@@ -21,6 +22,7 @@ from mmossar.datasets.synthetic import ACTIONS, LAYOUT, data_settings, synthetic
 from mmossar.engine.config import shipped
 from mmossar.engine.testing import evaluate
 from mmossar.engine.training import train
+from mmossar.registry import RECOGNIZERS
 from mmossar.scorers.logits import Energy
 
 
@@ -184,6 +186,13 @@ def test_every_cell_of_a_shipped_grid_builds(name, tmp_path):
 
     for experiment in {network(t.experiment): t.experiment for t in tasks.values()}.values():
         assert len(tiny.bare_network(experiment).heads) == len(experiment.model['streams'])
+    budgets = defaultdict(set)
+    for cell, task in tasks.items() if name.startswith('adaptation') else ():
+        cfg, stages = task.experiment.cfg, RECOGNIZERS.part_of(task.experiment.model).stages
+        stages += cell.method == 'tempo_adapt'  # It decides on its teacher's stage when built.
+        steps = stages * cfg.train_cfg.max_epochs, stages * cfg.train_cfg.get('min_steps', 0)
+        budgets[cell.study].add((*steps, cfg.batch_size, len(task.trials)))
+    assert all(len(each) == 1 for each in budgets.values())
     if name == 'paper':
         assert len(tasks) == 720
         assert set(Counter((cell.method, cell.backbone) for cell in tasks).values()) == {30}
@@ -196,11 +205,15 @@ def test_every_cell_of_a_shipped_grid_builds(name, tmp_path):
     ('grid', 'training', 'result'),
     [
         ('paper', '2d6f48e750ebc70c', 'aee33db38611fc95'),
-        ('adaptation', 'ee5b1e7193879ba0', 'f07ac11860b92f66'),
+        ('video.py', 'ee5b1e7193879ba0', 'f07ac11860b92f66'),
     ],
 )
-def test_a_cell_keeps_the_hashes_that_release_0_1_stored_it_under(grid, training, result):
-    first = next(iter(read_grid(grid).values()))
+def test_a_cell_keeps_the_hashes_that_release_0_1_stored_it_under(grid, training, result, tmp_path):
+    study = dict(datasets='hmdb_ucf', backbones='i3d', methods='source_only', schedule='annealed')
+    (tmp_path / 'video.py').write_text(f'studies = dict(main={study})')
+
+    with chdir(tmp_path):
+        first = next(iter(read_grid(grid).values()))
 
     assert keys_of(first, 'data') == Keys(training, result)
 
