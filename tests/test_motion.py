@@ -142,8 +142,8 @@ def described(own, variants=None):
 def fitted_scorer(**settings):
     """Class k lies on axis k, and its repetition on axis 4 + k."""
     torch.manual_seed(0)
-    axes, labels = torch.eye(16), torch.arange(4).repeat(20)
-    own = axes[labels] + 0.05 * torch.randn(80, 16)
+    axes, labels = torch.eye(16), torch.arange(4).repeat(200)
+    own = axes[labels] + 0.05 * torch.randn(800, 16)
     scorer = VariantDistance(**settings)
     scorer.fit(
         described(own, (own - axes[labels] + axes[4 + labels])[:, None].repeat(1, 2, 1)), labels

@@ -52,8 +52,9 @@ def infer(model: MultiStream, clips: Clips, wanted: Collection[str] = ()) -> Out
     size = GPU_BATCH_SIZE if is_large else BATCH_SIZE
     starts = range(0, len(clips), size)[rank::ranks]
     training, parts = model.training, []
+    hidden = rank > 0 or None  # None shows it on a terminal alone.
     model.eval()
-    for start in tqdm(starts, 'Embedding', unit='batch', delay=3, leave=False, disable=rank > 0):
+    for start in tqdm(starts, 'Embedding', unit='batch', delay=3, leave=False, disable=hidden):
         parts.append(Outputs.cat(within_memory(outputs_of, clips[start : start + size])))
     model.train(training)
     rounds = itertools.zip_longest(*dist.all_gather_object(parts))
