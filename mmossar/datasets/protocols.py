@@ -66,7 +66,7 @@ def open_set_data(
         {label: k for k, label in enumerate(known)},
         titles={str(label): title_of.get(label, str(label)) for label in covered},
     )
-    subsets = {
+    subsets: dict[str, tuple[Domain, str]] = {
         name: (domain, str(chosen[name])) for name in ('train', 'test', 'val') if name in chosen
     }
     origin: dict[str, Any] = dict(protocol=chosen, source=store, test_settings=(covered, titles))

@@ -45,12 +45,13 @@ def hold_out(
             f'val_cfg.stand_ins={stand_ins} leaves {len(kept)} of the {len(known)} known classes '
             'to train on. Leave two or more.'
         )
-    own = dict(subset=whole.title('val')) if 'val' in whole.subsets else {}
-    held = dict(stand_ins=[name for name in known if name in chosen])
-    settings = dict(whole.train_settings, val=held | (own or dict(subjects=subjects, fold=fold)))
+    held: dict[str, Any] = dict(stand_ins=[name for name in known if name in chosen])
+    drawn: dict[str, Any] = dict(subjects=subjects, fold=fold)
+    origin = dict(subset=whole.title('val')) if 'val' in whole.subsets else drawn
+    settings = dict(whole.train_settings, val=held | origin)
     common = {each.name: getattr(whole, each.name) for each in fields(Dataset)}
     common.update(known=kept, train_settings=settings)
-    return Validated(**common, whole=whole, subjects=subjects, fold=fold, **held)
+    return Validated(**common, whole=whole, **drawn, **held)
 
 
 @dataclass(kw_only=True)

@@ -91,7 +91,7 @@ def check_config(cfg: Config) -> None:
     _check_values(cfg)
     check_settings('randomness', set_random_seed, cfg.randomness)
     _check_parts('optim_wrapper', OPTIM_WRAPPERS, {'type': 'OptimWrapper', **cfg.optim_wrapper})
-    optimizer = cfg.optim_wrapper.get('optimizer') or {}
+    optimizer: Any = cfg.optim_wrapper.get('optimizer') or {}
     _check_parts('optim_wrapper.optimizer', OPTIMIZERS, [optimizer or dict(type=None)])
     check_non_negative('optim_wrapper.optimizer.lr', optimizer.get('lr'))
     if cfg.get('log_level', 'INFO') not in logging.getLevelNamesMapping():

@@ -32,7 +32,7 @@ def generate_like(clips: Clips, count: int) -> np.ndarray:
     weights = joint_weights(tuple(BODY.joints), tuple(layout.joints))
     poses = weights @ _generate(count)[..., :coords]
     poses = poses @ (BODY.basis[:coords, :coords].T @ layout.basis[:coords, :coords])
-    return _retargeted(poses, weights.any(1), sample, layout)[:, None]
+    return _retargeted(poses, weights.sum(1) != 0, sample, layout)[:, None]
 
 
 def _generate(count: int) -> np.ndarray:
@@ -56,7 +56,7 @@ def _retargeted(
     A bone without two ``generated`` joints continues the one before it.
     """
     tree, seen = np.array(layout.tree), sample.any(-1)
-    both = seen & seen[:, :, tree]
+    both = seen & seen.take(tree, 2)
     lengths = np.linalg.norm(sample - sample[:, :, tree], axis=-1)
     wanted = np.ma.median(np.ma.array(lengths, mask=~both), (0, 1)).filled(0)
     bones, placed = poses - poses[:, :, tree], np.zeros_like(poses)

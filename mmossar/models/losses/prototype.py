@@ -1,6 +1,8 @@
 """The loss of mined prototypes, beside any head."""
 
+from collections.abc import Iterable
 from itertools import cycle
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -34,5 +36,6 @@ class PMAL(nn.Module):
         )
 
     def forward(self, outputs: Outputs, labels: Tensor) -> Tensor:
-        streams = zip(cycle(self.sets), outputs.features.unbind(1))
+        sets: Iterable[Any] = cycle(self.sets)
+        streams = zip(sets, outputs.features.unbind(1))
         return self.weight * torch.stack([own.hinge(z, labels) for own, z in streams]).sum()

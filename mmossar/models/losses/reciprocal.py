@@ -1,6 +1,8 @@
 """The losses of reciprocal points, beside any head."""
 
+from collections.abc import Iterable
 from itertools import cycle
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -38,7 +40,8 @@ class RPL(nn.Module):
         )
 
     def forward(self, outputs: Outputs, labels: Tensor) -> Tensor:
-        streams = zip(cycle(self.heads), outputs.features.unbind(1))
+        heads: Iterable[Any] = cycle(self.heads)
+        streams = zip(heads, outputs.features.unbind(1))
         return self.weight * torch.stack([h.loss(h(z), z, labels) for h, z in streams]).sum()
 
 
