@@ -64,7 +64,7 @@ def shortened():
 
     def fromfile(*args, **settings):
         cfg = whole(*args, **settings)
-        if 'train_cfg' in cfg:
+        if 'visualizer' in cfg:
             cfg.merge_from_dict({'train_cfg.max_epochs': 1, 'train_cfg.min_steps': 0})
             cfg.visualizer.vis_backends = []
         if cfg.get('data', {}).get('store') in DATA_SETS:
@@ -165,6 +165,14 @@ def check_config(cfg):
     return experiment
 
 
+def with_settings(base, settings):
+    """A whole part replaces the base's. Anything less is merged into it."""
+    marks = dict(data='protocols', method='head', backbone='type', scorer='type')
+    whole = {key: value for key, value in settings.items() if key in marks and marks[key] in value}
+    rest = {key: value for key, value in settings.items() if key not in whole}
+    return join([base, Config(whole)], rest)
+
+
 def check_settings(text):
     """A block of settings is a grid, or a config whose other keys are a shipped one's."""
     Path('block.py').write_text(text)
@@ -173,7 +181,7 @@ def check_settings(text):
         assert read_grid('block.py')
     else:
         assert set(cfg) <= {*TRAINING_KEYS, *OTHER_KEYS}
-        check_config(join([read(CONFIG), cfg], {}))
+        check_config(with_settings(read(CONFIG), cfg.to_dict()))
 
 
 def use_new_parts(before, motions):

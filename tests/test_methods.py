@@ -145,7 +145,9 @@ def test_outliers_of_a_store_are_part_of_a_run_s_identity_and_history(motions, t
     far = Far('other', settings, ())
 
     assert sorted(data.outliers.store.labels[n] for n in data.outliers.ids) == [100, 100, 101, 101]
-    assert set(far.clips(data)[1]) == {f'other {label}' for label in range(102, 112)}
+    assert set(far.clips(data, Checkpoint.load(final).lineage)[1]) == {
+        f'other {label}' for label in range(102, 112)
+    }
     with pytest.raises(InputError, match='has seen 4 of the test clips'):
         check_start(far.data, Checkpoint.load(final), final)
     other_store(store, seed=8)

@@ -3,6 +3,8 @@
 import sys
 from dataclasses import replace
 from importlib.util import find_spec
+from multiprocessing import get_context
+from unittest import mock
 
 import pytest
 import tiny
@@ -75,7 +77,9 @@ def test_it_follows_the_data_and_runs_in_a_grid(stand_in, motions, tmp_path):
     (tmp_path / 'theirs.py').write_text("backbone = dict(type='mmaction.AAGCN', base_channels=4)")
     tasks = read_grid(tiny.grid_file(tmp_path, motions, backbones='theirs.py'))
 
-    run_grid(tasks, tasks, results := Results(tmp_path / 'out'), workers=1)
+    # A fork server that is already running has no stand-in.
+    with mock.patch('multiprocessing.get_context', return_value=get_context('fork')):
+        run_grid(tasks, tasks, results := Results(tmp_path / 'out'), workers=1)
 
     bones = dict(backbone.network.graph_cfg['layout']['inward'])
     assert bones == {j: parent for j, parent in enumerate(layout.parents) if j != layout.root}

@@ -168,7 +168,7 @@ def test_each_cluster_of_negatives_repels_but_what_lies_between_them_does_not():
     scores = scorer.per_class(clips)
 
     assert scores.shape == (3, 2) and (scores[:2].amax(1) < -10).all()
-    assert scores[2, 0] == pytest.approx(plain.per_class(clips)[2, 0], abs=0.3)
+    assert abs(scores[2, 0] - plain.per_class(clips)[2, 0]) < 0.3
 
 
 def test_the_method_holds_under_ordinary_conditions():

@@ -79,7 +79,8 @@ def test_a_known_action_is_rejected_at_thrice_its_speed_if_the_rate_says_so():
     thrice, slow_camera, unstated = np.reshape([each.label for each in answers], (3, -1))
     assert np.mean([label is None for label in thrice]) >= 0.7
     assert np.mean(slow_camera == labels) >= 0.7 <= np.mean(unstated == labels)
-    assert np.mean(['speed' in (each.hint or '') for each in answers[: len(fast)]]) >= 0.7
+    hinted = ['speed' in (each.hint or '') for each in answers[: len(fast)]]
+    assert hinted == [a is None and b is not None for a, b in zip(thrice, unstated)] and any(hinted)
 
 
 def test_the_exported_graph_takes_the_rate_or_none():

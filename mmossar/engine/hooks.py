@@ -159,6 +159,10 @@ class SaveProgressHook(CheckpointHook):
         super().__init__(interval, **settings)
         self.keeps_epochs = bool(settings.keys() - {*BEST, 'save_best', 'out_dir'})
 
+    def before_train(self, runner: Any) -> None:
+        if self.keeps_epochs or self.save_best:  # It logs a warning about mmengine's own code.
+            super().before_train(runner)
+
     def after_train_epoch(self, runner: Any) -> None:
         if self.keeps_epochs:
             super().after_train_epoch(runner)

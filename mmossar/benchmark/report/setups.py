@@ -41,7 +41,9 @@ def differ(ours: Setup, theirs: Setup, ignore: Collection[str] = ()) -> dict[str
         ignore = [*ignore, 'scorer']
     found = {key: (a, b) for key, a, b in differences(ours.settings, theirs.settings)}
     found = {key: pair for key, pair in found.items() if not _under(key, swept)}
-    for key in swept:  # Equal sweeps are one setup, whatever each has chosen.
+    # Sweeps of one size are one setup, whatever keys each spent it on and whatever it chose.
+    shared = [key for key in ours.sweep if key in theirs.sweep]
+    for key in shared or swept:
         a, b = (each.sweep.get(key) or value_at(each.settings, key) for each in (ours, theirs))
         found |= {key: (a, b)} if a != b else {}
     return {
