@@ -9,7 +9,9 @@ from matplotlib.figure import Figure
 
 from mmossar import visualization
 from mmossar.benchmark.report import sweeps
-from mmossar.benchmark.report.studies import Comparison, Grid, Row, grouped, varying_facts
+from mmossar.benchmark.report.comparisons import Comparison, varying_facts
+from mmossar.benchmark.report.rows import Row, grouped
+from mmossar.benchmark.report.studies import Grid
 from mmossar.evaluation.catalogue import Metric
 from mmossar.registry import STREAMS
 from mmossar.visualization.canvas import palette

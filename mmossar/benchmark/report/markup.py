@@ -4,7 +4,8 @@ import re
 from collections.abc import Callable, Sequence
 
 from mmossar.benchmark.report import sweeps, tables
-from mmossar.benchmark.report.studies import Grid, varying_facts
+from mmossar.benchmark.report.comparisons import varying_facts
+from mmossar.benchmark.report.studies import Grid
 from mmossar.benchmark.report.tables import Entry, Table
 from mmossar.utils.text import markdown_table, one_line
 

@@ -7,7 +7,8 @@ from pathlib import Path
 from tqdm import tqdm
 
 from mmossar.benchmark.report import figures, sweeps, tables
-from mmossar.benchmark.report.studies import Grid, varying_facts
+from mmossar.benchmark.report.comparisons import varying_facts
+from mmossar.benchmark.report.studies import Grid
 from mmossar.visualization.html import pdf, render
 
 

@@ -5,8 +5,10 @@ import io
 from collections.abc import Iterable, Sequence
 from dataclasses import astuple
 
+from mmossar.benchmark.report.comparisons import Comparison
 from mmossar.benchmark.report.measures import Confusion
-from mmossar.benchmark.report.studies import Comparison, Grid, Row, Setting
+from mmossar.benchmark.report.rows import Row, Setting
+from mmossar.benchmark.report.studies import Grid
 from mmossar.benchmark.results import AXES
 from mmossar.evaluation.catalogue import Metric
 from mmossar.utils.text import no_formula

@@ -4,7 +4,9 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 
-from mmossar.benchmark.report.studies import Comparison, Grid, Row, grouped
+from mmossar.benchmark.report.comparisons import Comparison
+from mmossar.benchmark.report.rows import Row, grouped
+from mmossar.benchmark.report.studies import Grid
 from mmossar.benchmark.report.tables import Entry, Table, heading, mean_entry
 from mmossar.benchmark.results import values_at
 from mmossar.evaluation.catalogue import Metric

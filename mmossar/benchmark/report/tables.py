@@ -5,9 +5,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from mmossar.benchmark.report.comparisons import Comparison, varying_facts
 from mmossar.benchmark.report.measures import Confusion
 from mmossar.benchmark.report.published import CITATION
-from mmossar.benchmark.report.studies import Comparison, Row, varying_facts
+from mmossar.benchmark.report.rows import Row
 from mmossar.evaluation.catalogue import Metric
 
 MAX_CLASSES = 10

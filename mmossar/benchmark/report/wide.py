@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 
 from mmossar.benchmark.report import tables
+from mmossar.benchmark.report.comparisons import Comparison
 from mmossar.benchmark.report.markup import PREAMBLE, tex_entry, tex_float, tex_text
-from mmossar.benchmark.report.studies import Comparison, Grid, grouped
+from mmossar.benchmark.report.rows import grouped
+from mmossar.benchmark.report.studies import Grid
 from mmossar.benchmark.report.tables import Entry, Table
 from mmossar.benchmark.study import STANDARD
 from mmossar.evaluation.catalogue import Metric
