@@ -1,17 +1,17 @@
 # The eight methods of OS-SAR on three small public data sets, on equal terms: about 400 steps,
 # and the better of two learning rates on validation. DEAR's phases and PMAL's mining need epochs.
-studies = dict(
-    main=dict(
-        datasets=['utd', 'msr', 'penn'],
-        splits=['report1', 'report2', 'report3', 'report4', 'report5'],
-        backbones='ctrgcn_small',
-        methods=['softmax', 'rpl', 'arpl', 'pmal', 'dear', 'humpty', 'mcdv', 'crossmax'],
-        schedule='short',
-        options={
-            'train_cfg.max_epochs': 8,
-            'train_cfg.min_steps': 400,
-            'visualizer.vis_backends': [],
-        },
-        sweep={'optim_wrapper.optimizer.lr': [0.1, 0.05]},
-    )
+_main = dict(
+    datasets=['utd', 'msr', 'penn'],
+    splits=['report1', 'report2', 'report3'],
+    backbones='ctrgcn_small',
+    methods=['softmax', 'rpl', 'arpl', 'pmal', 'dear', 'humpty', 'mcdv', 'crossmax'],
+    schedule='short',
+    options={
+        'train_cfg.max_epochs': 8,
+        'train_cfg.min_steps': 400,
+        'visualizer.vis_backends': [],
+    },
+    sweep={'optim_wrapper.optimizer.lr': [0.1, 0.05]},
 )
+
+studies = dict(main=_main, scorers=dict(_main, methods='softmax', scorers=['own', 'all']))
