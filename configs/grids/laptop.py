@@ -32,5 +32,13 @@ studies = dict(
     ),
     noise=dict(_utd, conditions='noise'),
     occlusion=dict(_utd, conditions='occlusion'),
+    # The rival of `fit`, on the sets where `main` has under 500 steps or no row.
+    rival=dict(
+        _utd,
+        datasets=['msr', 'sbu', 'penn'],
+        splits=_splits,
+        methods='crossmax',
+        options={**_utd['options'], 'train_cfg.max_epochs': 10, 'train_cfg.min_steps': 500},
+    ),
     development=dict(_utd, splits=['dev1', 'dev2', 'dev3', 'dev4', 'dev5']),
 )
