@@ -174,14 +174,15 @@ def with_settings(base, settings):
 
 
 def check_settings(text):
-    """A block of settings is a grid, or a config whose other keys are a shipped one's."""
+    """A block of settings is a grid, a whole config, or a change to a shipped config."""
     Path('block.py').write_text(text)
     cfg = read('block.py')
     if 'studies' in cfg:
         assert read_grid('block.py')
     else:
         assert set(cfg) <= {*TRAINING_KEYS, *OTHER_KEYS}
-        check_config(with_settings(read(CONFIG), cfg.to_dict()))
+        whole = {'data', 'backbone', 'method', 'optim_wrapper'} <= set(cfg)
+        check_config(cfg if whole else with_settings(read(CONFIG), cfg.to_dict()))
 
 
 def use_new_parts(before, motions):
