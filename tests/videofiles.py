@@ -42,10 +42,11 @@ def write_video(
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(str(path), 'w', container_options=muxer or {}) as container:
         stream = container.add_stream(codec, fps, options={'threads': '1', **options})
-        stream.height, stream.width = frames[0].shape[:2]
-        stream.pix_fmt = 'rgb24' if codec == 'png' else 'yuv444p' if stream.width % 2 else 'yuv420p'
+        coder = stream.codec_context
+        coder.height, coder.width = frames[0].shape[:2]
+        coder.pix_fmt = 'rgb24' if codec == 'png' else 'yuv444p' if coder.width % 2 else 'yuv420p'
         if aspect != 1:
-            stream.codec_context.sample_aspect_ratio = Fraction(aspect)
+            coder.sample_aspect_ratio = Fraction(aspect)
         if rotation or flips:
             stream.set_display_rotation(rotation, **dict.fromkeys(flips, True))
         for time, pixels in zip(range(len(frames)) if times is None else times, frames):

@@ -23,7 +23,7 @@ def write_video(path: Path, length: int, gap: int) -> Path:
     scene = cv2.resize(rng.integers(0, 256, (60, 80, 3), np.uint8), (2 * WIDTH, 2 * HEIGHT))
     with av.open(str(path), 'w') as container:
         stream = container.add_stream('libx264', 30, options=dict(preset='veryfast', g=str(gap)))
-        stream.width, stream.height = WIDTH, HEIGHT
+        stream.codec_context.width, stream.codec_context.height = WIDTH, HEIGHT
         for number in range(length):
             x, y = ((1 + np.sin([number / 90, number / 70])) / 2 * (WIDTH, HEIGHT)).astype(int)
             pixels = scene[y : y + HEIGHT, x : x + WIDTH].copy()

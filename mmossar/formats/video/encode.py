@@ -34,9 +34,9 @@ class Encoder:
         if self.last < 0:
             rate = Fraction(fps).limit_denominator(1001)
             self.stream = self.container.add_stream(self.codec, rate, options=self.options)
-            self.stream.width, self.stream.height = (side + side % 2 for side in image.size)
-            self.stream.pix_fmt, self.stream.codec_context.time_base = self.pixel_format, TICK
-            self.stream.codec_context.colorspace = BT601
+            codec = self.stream.codec_context
+            codec.width, codec.height = (side + side % 2 for side in image.size)
+            codec.pix_fmt, codec.time_base, codec.colorspace = self.pixel_format, TICK, BT601
         if self.pixel_format == 'pal8':
             few = image.quantize(method=Image.Quantize.FASTOCTREE)
             colors = np.resize(np.array(few.getpalette(), np.uint8), (256, 3))
