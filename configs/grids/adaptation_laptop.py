@@ -11,6 +11,9 @@ _sweeps = (
     | {name: {'method.strength': _weights} for name in _strengths}
     | {name: {'method.temp': [0.1, 1, 0.01]} for name in ['coloseo_e', 'coloseo']}
 )
+# From scratch, a stronger CEVT finds every target clip unknown, and source clips cannot show that.
+# Its range was chosen on utd_to_msr.
+_scratch = _sweeps | dict(cevt={'method.strength': [0.01, 0.03, 0.003]})
 
 # Every method takes 400 steps. The published dropout and initialisation are for wide, pretrained
 # features, and the mean of three short spans loses the order of a movement. These settings, and
@@ -27,12 +30,23 @@ _settings = (
 )
 
 
-def _compared(methods, settings, **study):
+def _compared(methods, settings, sweeps, **study):
     return dict(
         study,
         methods=methods,
         options_for={name: settings[name] for name in methods},
-        sweep_for={name: _sweeps[name] for name in methods},
+        sweep_for={name: sweeps[name] for name in methods},
+    )
+
+
+def _oracle(methods, key):
+    return dict(
+        _skeletons,
+        protocols='msr_to_utd',
+        methods=methods,
+        options=_otsu,
+        options_for={name: _settings[name] for name in methods},
+        vary={key: _weights},
     )
 
 
@@ -47,6 +61,7 @@ _steps = {'batch_size': 16, 'train_cfg.max_epochs': 100}
 _videos = _compared(
     [*_baselines, 'coloseo'],
     dict.fromkeys(_baselines, _steps) | dict(coloseo={}),
+    _sweeps,
     datasets='arid_kth_resnet18',
     backbones='stored',
     schedule='annealed',
@@ -57,8 +72,8 @@ _videos = _compared(
 
 titles = {'method.threshold.at': 'gamma', 'method.temp': 'lambda'}
 studies = dict(
-    skeletons=_compared([*_settings], _settings, **_both, options=_otsu),
-    skeletons_own_rule=_compared(_own, _settings, **_both, options=_quick),
+    skeletons=_compared([*_settings], _settings, _scratch, **_both, options=_otsu),
+    skeletons_own_rule=_compared(_own, _settings, _scratch, **_both, options=_quick),
     skeletons_ours=dict(
         _both,
         methods=['tempo', 'tempo_adapt'],
@@ -83,6 +98,8 @@ studies = dict(
         options={**_otsu, **_coloseo, 'data.spans': 4},
     ),
     # These read the target's test labels at every point, so they choose nothing.
+    oracle_strength=_oracle(['dann', 'jan', 'ta2n', 'ta3n', 'ovanet'], 'method.strength'),
+    oracle_reversal=_oracle(['mcd', 'osbp'], 'method.reversal'),
     sensitivity_gamma=dict(
         _ablation,
         methods='coloseo',
