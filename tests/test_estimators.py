@@ -82,7 +82,9 @@ def test_blazepose_brightens_a_dark_frame(weights):
 
     bright, dark = (blazepose.BlazePose(weights)(x) for x in (lit, lit.point(lambda v: v // 16)))
 
-    assert_allclose(dark[..., :2], bright[..., :2], atol=8)
+    joints = np.r_[:17, 23:33]  # The figure has no fingers, so those are guessed.
+    assert len(dark) == len(bright) == 1
+    assert_allclose(dark[0, joints, :2], bright[0, joints, :2], atol=8)
 
 
 def test_a_video_needs_no_setting_and_no_network(weights, tmp_path, monkeypatch):
